@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import requests
 
+TRACES_PATH = "/v1/traces"
 # With a file, a JSON list of whatever its format could not hold.
 NOTES = "Spanjury-Notes"
 
@@ -52,17 +53,17 @@ def download(
 
 @contextmanager
 def _response(method: str, url: str, path: str, **options: Any) -> Iterator[requests.Response]:
-    address = f"{_base(url)}/api/v1/{path}"
+    address = f"{base_url(url)}/api/v1/{path}"
     try:
         with requests.request(
             method, address, auth=_with_key, timeout=_TIMEOUT, **options
         ) as response:
             yield response
     except requests.exceptions.ChunkedEncodingError as error:
-        raise ApiError(f"{_base(url)} broke off its answer; its log may say why.") from error
+        raise ApiError(f"{base_url(url)} broke off its answer; its log may say why.") from error
     except requests.RequestException as error:
         raise ApiError(
-            f"No answer from {_base(url)} ({type(error).__name__}). "
+            f"No answer from {base_url(url)} ({type(error).__name__}). "
             "Start a server with `spanjury serve`, or give its address with --url."
         ) from error
 
@@ -85,13 +86,17 @@ def _answer(url: str, response: requests.Response) -> dict[str, Any]:
     if not isinstance(answer, dict):
         raise _not_ours(url, response)
     if not response.ok:
-        raise ApiError(answer.get("detail") or f"{_base(url)} answered {response.status_code}.")
+        raise ApiError(answer.get("detail") or f"{base_url(url)} answered {response.status_code}.")
     return answer
 
 
 def _not_ours(url: str, response: requests.Response) -> ApiError:
-    return ApiError(f"{_base(url)} is not a Spanjury server: it answered {response.status_code}.")
+    return ApiError(
+        f"{base_url(url)} is not a Spanjury server: it answered {response.status_code}."
+    )
 
 
-def _base(url: str) -> str:
-    return (url if "://" in url else f"http://{url}").rstrip("/")
+def base_url(address: str) -> str:
+    """From a server's address as people give it, perhaps with no scheme or with OTLP's path."""
+    url = address.strip().rstrip("/").removesuffix(TRACES_PATH)
+    return url if "://" in url else f"http://{url}"

@@ -2,12 +2,41 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any
+from types import MethodType
+from typing import Any, Self
+
+import wrapt
 
 from spanjury import _runtime, _scope, attributes
 from spanjury._async import first_step
 from spanjury._snapshot import MAX_CHARACTERS, Snapshot
 from spanjury._step import Step
+
+
+class Function(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
+    """Unlike a plain wrapper, it still looks like the generator function that it stands for.
+
+    It is bound, copied and pickled as a function is.
+    """
+
+    def __init__(self, function: Any, generate: Callable[[Any, Any], Any]) -> None:
+        super().__init__(function)
+        self._self_generate = generate  # the prefix keeps it off the wrapped function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._self_generate(args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> str:
+        return str(self.__wrapped__.__qualname__)
 
 
 class _Run:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.export import SpanExporter
 
+from spanjury._client import TRACES_PATH, base_url
 from spanjury._log import warn_once
 
 DEFAULT_URL = "http://127.0.0.1:4318"
-TRACES_PATH = "/v1/traces"
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Server:
                 "Spanjury sends OTLP/HTTP, but OTEL_EXPORTER_OTLP_PROTOCOL says that the endpoint "
                 "takes gRPC. Set SPANJURY_URL to the server's HTTP address."
             )
-        base = (own or standard or DEFAULT_URL).strip().rstrip("/").removesuffix(TRACES_PATH)
+        base = base_url(own or standard or DEFAULT_URL)
         return cls(
             traces_url=exact or base + TRACES_PATH,
             # An exporter takes only spans, and a test's feedback must not go looking for a server.

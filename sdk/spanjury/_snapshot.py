@@ -55,6 +55,8 @@ class Snapshot:
         if media := data_url(text):
             return "<{}, {} bytes>".format(*media)
         room = max(self._characters, 100)
+        if len(text) > room:
+            text = without_media(text)
         self._characters -= len(text)
         if len(text) <= room:
             return text
@@ -151,6 +153,8 @@ def opaque(value: object) -> str:
 
 def shorten(text: str, length: int) -> str:
     """Cut the middle: instructions tend to open a prompt, and the question to close it."""
+    if len(text) > length:
+        text = without_media(text)  # once cut, a file's tail could not be told from text
     if len(text) <= length:
         return text
     half = (length - 1) // 2

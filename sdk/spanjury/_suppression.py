@@ -1,5 +1,8 @@
 """OpenTelemetry's switch for code that must not be traced."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from opentelemetry import context
 
 # Every instrumentor reads this private name. Should it go, a key of our own still stops us.
@@ -10,5 +13,10 @@ def is_suppressed() -> bool:
     return bool(context.get_value(_KEY))
 
 
-def suppress_in_this_thread() -> None:
-    context.attach(context.set_value(_KEY, True))
+@contextmanager
+def suppressed() -> Iterator[None]:
+    token = context.attach(context.set_value(_KEY, True))
+    try:
+        yield
+    finally:
+        context.detach(token)

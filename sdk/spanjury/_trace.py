@@ -5,8 +5,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, Unpack, cast, overload
 
-import wrapt
-
 from spanjury import _generators, _pending, _propagation, _runtime, _scope, attributes
 from spanjury._log import Guard, warn_once
 from spanjury._results import conclude
@@ -116,17 +114,16 @@ class Trace:
                 raise
             return conclude(step, result)
 
-        def generate(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-            generator = wrapped(*args, **kwargs)
+        def generate(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            generator = function(*args, **kwargs)
             # Tags are those of the place of the call: a web framework iterates somewhere else.
             scope = self._scope()
             scope.variants |= _pending.take(scope)
-            input = arguments(args if instance is None else (instance, *args), kwargs)
+            input = arguments(args, kwargs)
             return _generators.follow(generator, lambda: Step(name, self._kind, scope, input))
 
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            # Unlike a plain wrapper, this one still looks like a generator function.
-            return cast(F, wrapt.FunctionWrapper(function, generate))
+            return cast(F, _generators.Function(function, generate))
         return cast(F, call_async if inspect.iscoroutinefunction(function) else call)
 
     def _scope(self) -> Scope:

@@ -240,3 +240,27 @@ def test_the_environment_names_the_server(server, monkeypatch, variable, suffix,
         ("/v1/traces", "Bearer key-2", vendor_key),
         ("/api/v1/scores", "Bearer key-2", vendor_key),
     }
+
+
+def test_an_address_needs_no_scheme_as_for_the_commands(server, monkeypatch):
+    monkeypatch.setenv("SPANJURY_URL", server.url.removeprefix("http://"))
+    spanjury.init()
+    echo("a")
+    assert (spanjury.flush(), outputs(server)) == (True, ["a"])
+
+
+def test_settings_meant_for_other_requests_replace_none_of_ours(server, monkeypatch, tmp_path):
+    (netrc := tmp_path / "netrc").write_text("default login ann password secret\n")
+    monkeypatch.setenv("NETRC", str(netrc))
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "theirs.pem")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", "ours.pem")
+    trusted = []
+    monkeypatch.setattr(
+        "requests.adapters.HTTPAdapter.cert_verify",
+        lambda self, connection, url, verify, cert: trusted.append(verify),
+    )
+    spanjury.init(server.url, api_key="key-1")
+    echo(1)
+    assert spanjury.flush()
+    [(_, headers)] = server.requests
+    assert (headers["authorization"], trusted) == ("Bearer key-1", ["ours.pem"])

@@ -89,3 +89,13 @@ def test_an_image_inside_any_text_becomes_its_type_and_size(install_host, spans,
     expected = (mask or str)("See ![it](<image/png, 300 bytes>).")
     assert json.loads(call["gen_ai.input.messages"])[0]["parts"][0]["content"] == expected
     assert [other["plain"], *json.loads(other["encoded"]), root["spanjury.input"]] == [expected] * 3
+
+
+def test_an_image_goes_before_a_text_is_cut_and_leaves_room_for_the_rest(spans):
+    text = f"See data:image/png;base64,{'A' * 800_000} please"
+    with pytest.raises(ValueError, match="See"), spanjury.trace(input=[text, "b" * 200]):
+        raise ValueError(text)
+    short = "See <image/png, 600000 bytes> please"
+    assert spans.json("spanjury.input") == [short, "b" * 200]
+    assert spans.one().status.description == f"ValueError: {short}"
+    assert "spanjury.truncated" not in spans.one().attributes

@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import dataclasses
 import datetime
 import inspect
@@ -380,3 +381,24 @@ def test_json_values_are_recorded_exactly(spans, value):
     spans.exporter.clear()
     echo(value)
     assert spans.json(INPUT) == {"value": value}
+
+
+@spanjury.trace
+def spell(word):
+    yield from word
+
+
+class Speller:
+    @spanjury.trace
+    def spell(self, word):
+        yield from word
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda f: pickle.loads(pickle.dumps(f))]
+)
+def test_a_traced_generator_function_is_copied_and_pickled_like_any_other(spans, clone):
+    assert (clone(spell), clone(Speller.spell)) == (spell, Speller.spell)
+    method = clone(Speller().spell)
+    assert inspect.isgeneratorfunction(method)
+    assert (list(method("ab")), spans.json("spanjury.input")) == (["a", "b"], {"word": "ab"})

@@ -10,9 +10,10 @@ from typing import Any
 
 import aiohttp
 import truststore
-from opentelemetry import context
 from requests.utils import get_environ_proxies, select_proxy
 from yarl import URL
+
+from spanjury._suppression import suppressed
 
 
 class RequestError(Exception):
@@ -42,21 +43,19 @@ class Transport:
     async def post(self, request: Mapping[str, Any]) -> Any:
         """The answer's JSON, or None if it has none."""
         self._session = self._session or self._open()
-        # In a traced process, the judge's calls would otherwise come back to be judged.
-        token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         try:
-            async with self._session.post(
-                self._url, json=request, headers=self._headers, proxy=self._proxy
-            ) as response:
-                body = await response.read()
+            # In a traced process, the judge's calls would otherwise come back to be judged.
+            with suppressed():
+                async with self._session.post(
+                    self._url, json=request, headers=self._headers, proxy=self._proxy
+                ) as response:
+                    body = await response.read()
         except TimeoutError:
             raise TimedOutError(f"it timed out after {self._timeout:g} s") from None
         except aiohttp.ClientError as error:
             # This kind would quote a proxy's URL, with its password.
             reason = error.message if isinstance(error, aiohttp.ClientResponseError) else error
             raise RequestError(f"connection error: {reason}") from None
-        finally:
-            context.detach(token)
         if not response.ok:
             said = " ".join(body.decode(errors="replace").split())
             raise RequestError(said, response.status, _wait(response.headers))

@@ -45,7 +45,10 @@ class Courier:
             self._session.headers.update(parse_env_headers(otlp_variable("HEADERS"), liberal=True))
         if server.api_key:
             self._session.headers["Authorization"] = f"Bearer {server.api_key}"
-        self._session.verify = otlp_variable("CERTIFICATE") or True
+        if "Authorization" in self._session.headers:
+            self._session.auth = lambda request: request  # or a login in .netrc would replace it
+        # Given with each request, since REQUESTS_CA_BUNDLE overrules a session's.
+        self._verify = otlp_variable("CERTIFICATE") or True
         if certificate := otlp_variable("CLIENT_CERTIFICATE"):
             key = otlp_variable("CLIENT_KEY")
             self._session.cert = (certificate, key) if key else certificate
@@ -58,7 +61,11 @@ class Courier:
             wait = pause * self._random.uniform(0.5, 1)
             try:
                 response = self._session.post(
-                    url, timeout=TIMEOUT_SECONDS, allow_redirects=False, **request
+                    url,
+                    timeout=TIMEOUT_SECONDS,
+                    allow_redirects=False,
+                    verify=self._verify,
+                    **request,
                 )
             except UNREACHABLE as error:
                 self.trouble = f"cannot reach {_address(url)}: {type(error).__name__}"

@@ -6,7 +6,7 @@ from collections import deque
 from typing import Generic, Protocol, TypeVar
 
 from spanjury._export.losses import Losses
-from spanjury._suppression import suppress_in_this_thread
+from spanjury._suppression import suppressed
 
 BATCH_BYTES = 2 * 2**20
 BATCH_ITEMS = 1024
@@ -95,9 +95,9 @@ class Outbox(Generic[T]):
 
     def _work(self) -> None:
         # An instrumented HTTP client, or a mask that calls a model, would feed this queue for ever.
-        suppress_in_this_thread()
-        while not self._closed:
-            self._send(*self._next_batch())
+        with suppressed():
+            while not self._closed:
+                self._send(*self._next_batch())
 
     def _next_batch(self) -> tuple[list[T], int]:
         with self._changed:
