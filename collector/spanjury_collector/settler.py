@@ -66,23 +66,24 @@ class Settler:
             ThreadPoolExecutor(2, "settler") as threads,
         ):
             list(threads.map(self._settle, _batches(step.trace_ids), repeat(step.until)))
-        if abs(step.until - self._looked_around) >= _LOOK_AROUND:
-            self._look_around(step.until)
-        is_looked_around = abs(step.until - self._looked_around) < _LOOK_AROUND
+        is_looked_around = self._look_around(step.until)
         with self.scores.step(self._db.clock()) as step:
             for trace_ids in _batches(step.trace_ids):
                 self._rescore(trace_ids)
         return self.spans.caught_up and self.scores.caught_up and is_looked_around
 
-    def _look_around(self, until: int) -> None:
-        """For the work that no insert announces."""
+    def _look_around(self, until: int) -> bool:
+        """For the work that no insert announces. Returns whether it is all done."""
+        if abs(until - self._looked_around) < _LOOK_AROUND:
+            return True
         if self.shard.is_first:
             strays.adopt(self._db)
         timed_out = until - self._timing.timeout
         if overdue := trace_rows.still_open(self._db, self.shard, timed_out, _BATCH_TRACES):
             self._settle(overdue, until)
-        if len(overdue) < _BATCH_TRACES:
+        if is_all := len(overdue) < _BATCH_TRACES:
             self._looked_around = until
+        return is_all
 
     def _settle(self, trace_ids: Sequence[str], until: int) -> None:
         location = arrivals.locate(self._db, trace_ids)

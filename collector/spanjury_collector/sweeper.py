@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from spanjury_storage import cursors, deletion, expiry
 from spanjury_storage.database import Database
 from spanjury_storage.errors import StoreError
-from spanjury_storage.records import SECOND
-
-_DAY = 86_400 * SECOND
+from spanjury_storage.records import DAY, SECOND
 
 
 @dataclass(frozen=True)
 class Lifetimes:
-    hold: int = _DAY
-    retention: int = 90 * _DAY
+    hold: int = DAY
+    retention: int = 90 * DAY
     # How long a record with no trace id waits for its span.
     strays: int = 300 * SECOND
 
@@ -59,7 +57,7 @@ class Sweeper:
     def _due(self, name: str, now: int, lifetime: int) -> int | None:
         until = now - lifetime
         self._swept[name] = min(self._swept[name], max(until, 0))
-        return until if until - self._swept[name] >= min(max(lifetime // 8, SECOND), _DAY) else None
+        return until if until - self._swept[name] >= min(max(lifetime // 8, SECOND), DAY) else None
 
     def _save(self, name: str, until: int) -> None:
         cursors.save(self._db, name, until)

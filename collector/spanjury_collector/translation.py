@@ -10,9 +10,9 @@ from spanjury_collector.memo import Memo
 from spanjury_collector.prices import Prices
 from spanjury_collector.redaction import Redactor
 from spanjury_collector.values import dumps
-from spanjury_storage.records import SECOND, Span
+from spanjury_storage.records import DAY, SECOND, Span
 
-LONGEST_SPAN = 30 * 86_400 * SECOND
+LONGEST_SPAN = 30 * DAY
 # In 2255. With the longest span added, it still fits a signed 64-bit column.
 _LATEST = 9 * 10**18
 _YEAR_2000 = 946_684_800 * SECOND

@@ -19,7 +19,7 @@ from spanjury_evaluators.online.panel import Panel
 from spanjury_server.config import Config
 from spanjury_storage import alert_states, reports
 from spanjury_storage.database import Database
-from spanjury_storage.records import SECOND
+from spanjury_storage.records import nanoseconds
 
 _POLL_SECONDS = 0.5
 _TIMEOUT_SECONDS = 10
@@ -83,7 +83,7 @@ class Alerter:
 
     def _current(self, settings: Settings, said: dict[tuple[str, str], str]) -> Iterator[Alert]:
         db, evaluators, plans = self._db, self._panel.configured, self._config().experiments
-        since = max(db.clock() - round(settings.window * SECOND), 0)
+        since = max(db.clock() - nanoseconds(settings.window), 0)
         yield from alerts.on_pauses(states.of_all(db, self._panel).paused)
         for name, floor in settings.floors.items():
             try:

@@ -17,7 +17,7 @@ from spanjury_server.alerter import Alerter
 from spanjury_server.config import Config
 from spanjury_storage import score_log
 from spanjury_storage.database import Database
-from spanjury_storage.records import SECOND, TraceScore
+from spanjury_storage.records import TraceScore, nanoseconds
 from spanjury_storage.shards import Shard
 from spanjury_storage.writer import BatchWriter
 
@@ -92,7 +92,3 @@ class Background:
                 states.share(self._db, self._panel)
             else:
                 await asyncio.to_thread(self._db.leases.drop, "evaluators")
-
-
-def nanoseconds(seconds: float) -> int:
-    return round(seconds * SECOND)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import orjson
 
 from spanjury_storage.conversation import SYSTEM_ROLES, Message
-from spanjury_storage.records import SECOND, Span
+from spanjury_storage.records import DAY, Span
 
 # A span this far from the rest of its trace has a broken clock.
-FAR = 86_400 * SECOND
+FAR = DAY
 
 _CALLS = ("chat", "embeddings")
 _FILLED = (

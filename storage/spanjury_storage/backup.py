@@ -12,10 +12,9 @@ from typing import Any
 from spanjury_storage import schema
 from spanjury_storage.database import Database
 from spanjury_storage.errors import StoreError
-from spanjury_storage.records import SECOND
+from spanjury_storage.records import DAY, SECOND
 
 _FORMAT = "spanjury-format"
-_DAY = 86_400 * SECOND
 _BY_DAY = ("traces", "scores", "spans")
 # No two tables are read at the same moment. What a table points to is read after it, and the
 # cursors first, so that a restored store finds all it needs, and settles again what came meanwhile.
@@ -96,10 +95,10 @@ def _pieces(db: Database, table: str) -> Iterator[tuple[str, str]]:
         yield "all", "true"
         return
     for (day,) in db.rows(
-        f"SELECT DISTINCT intDiv(arrived, {_DAY}) AS day FROM {table} ORDER BY day"
+        f"SELECT DISTINCT intDiv(arrived, {DAY}) AS day FROM {table} ORDER BY day"
     ):
-        date = time.strftime("%Y-%m-%d", time.gmtime(day * 86_400))
-        yield date, f"arrived >= {day * _DAY} AND arrived < {(day + 1) * _DAY}"
+        date = time.strftime("%Y-%m-%d", time.gmtime(day * DAY // SECOND))
+        yield date, f"arrived >= {day * DAY} AND arrived < {(day + 1) * DAY}"
 
 
 class _Pipe(io.BytesIO):

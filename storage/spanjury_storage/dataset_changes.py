@@ -55,7 +55,8 @@ class Change:
         self.remove(repeats)
 
     def remove(self, entries: Sequence[Entry]) -> None:
-        self._write([entry._replace(content="", input_keys=()) for entry in entries], removed=True)
+        emptied = [Entry(one.row_id, "", one.trace_id, position=one.position) for one in entries]
+        self._write(emptied, removed=True)
 
     def _known(self, row_ids: Collection[str]) -> set[str]:
         given = at_positions_of("row_id IN splitByChar(',', {ids:String})")

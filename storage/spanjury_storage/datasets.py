@@ -10,6 +10,7 @@ PAGE_BYTES = 16 * 2**20
 
 COMMITTED = "batch IN (SELECT batch FROM dataset_batches)"
 IN_DATASET = "dataset = {dataset:String}"
+_LATER = f"{IN_DATASET} AND {COMMITTED} AND position > {{after:UInt64}}"
 
 
 class Entry(NamedTuple):
@@ -19,6 +20,7 @@ class Entry(NamedTuple):
     input_keys: Sequence[int] = ()
     # Its place in the dataset, from 1, which an edit keeps. 0 until it is stored.
     position: int = 0
+    preview: str = ""
 
 
 class Dataset(NamedTuple):
@@ -63,9 +65,8 @@ def exists(db: Database, dataset: str) -> bool:
 
 def page(db: Database, dataset: str, limit: int, after: int = 0) -> Page:
     """A page of long rows has fewer than `limit`."""
-    later = f"{IN_DATASET} AND {COMMITTED} AND position > {{after:UInt64}}"
     sizes = db.rows(
-        f"{standing('position, size', later)} LIMIT {{limit:UInt32}}",
+        f"{standing('position, size', _LATER)} LIMIT {{limit:UInt32}}",
         dataset=dataset,
         after=after,
         limit=limit + 1,
@@ -75,9 +76,21 @@ def page(db: Database, dataset: str, limit: int, after: int = 0) -> Page:
         if total > PAGE_BYTES:
             break
         last, total = position, total + size
-    where = f"{later} AND position <= {{last:UInt64}}"
+    where = f"{_LATER} AND position <= {{last:UInt64}}"
     entries = _entries(db, where, dataset=dataset, after=after, last=last)
     return Page(entries, last if sizes and sizes[-1][0] > last else None)
+
+
+def previews(db: Database, dataset: str, limit: int, after: int = 0) -> Page:
+    """The entries have no content."""
+    rows = db.rows(
+        f"{standing('row_id, trace_id, position, preview', _LATER)} LIMIT {{limit:UInt32}}",
+        dataset=dataset,
+        after=after,
+        limit=limit + 1,
+    )
+    entries = [Entry(row_id, "", trace_id, (), *rest) for row_id, trace_id, *rest in rows[:limit]]
+    return Page(entries, entries[-1].position if len(rows) > limit else None)
 
 
 def find(db: Database, dataset: str, row_id: str) -> Entry | None:

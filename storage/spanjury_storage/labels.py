@@ -45,6 +45,7 @@ class Pair(NamedTuple):
     judge: float
     labels: Sequence[Label]
     arrived: int
+    time: int
     # The beginnings of the question and the answer, if they were asked for.
     input: str
     output: str
@@ -85,9 +86,9 @@ def pairs(db: Database, filter_: Filter, name: str, *, with_text: bool) -> list[
         f"""WITH {labels_of("score_span")} AS labels
         SELECT trace_id, score_span, score_version, judged,
             arrayMap(l -> (l.author, l.value, l.via = 'doubtful'), labels),
-            arrived, {"input, output" if with_text else "'', ''"}
+            arrived, time, {"input, output" if with_text else "'', ''"}
         FROM {_JUDGED} WHERE {filter_.sql} AND {_IS_JUDGED} AND notEmpty(labels)
-        ORDER BY time DESC, trace_id""",
+        ORDER BY time DESC, trace_id DESC""",
         name=name,
         **filter_.parameters,
     )

@@ -14,7 +14,7 @@ _LATEST = 2**63 - 1
 _FIRST_WINDOW = 10 * SECOND
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Position:
     time: int
     trace_id: str

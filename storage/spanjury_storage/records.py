@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 SECOND = 1_000_000_000
+DAY = 86_400 * SECOND
 
 Kind = Literal["chat", "embeddings", "tool", "retrieval", "agent", "step", "log"]
 Source = Literal["rule", "judge", "human", "user"]
@@ -132,3 +133,7 @@ class Trace(NamedTuple):
     # Its spans and text are gone, and its tags and totals are final.
     expired: bool = False
     scores: Sequence[Score] = ()
+
+
+def nanoseconds(seconds: float) -> int:
+    return round(seconds * SECOND)

@@ -15,25 +15,29 @@ Migrations = Mapping[int, Sequence[str]]
 # Stands in for the version while a backup is being restored.
 RESTORING = 2**32 - 1
 
-_DURABLY = "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1"
+# A merged part is synced before it replaces its sources, which can therefore go soon after.
+_USUAL = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
+    cleanup_delay_period_random_add = 0, auto_statistics_types = ''"""
 # Migrating needs these, so they come before any migration.
 BOOKKEEPING = {
     "processes": f"""CREATE TABLE IF NOT EXISTS processes (
             id String, version UInt64, leases String, renewed DateTime DEFAULT now())
         ENGINE = ReplacingMergeTree(version) ORDER BY id TTL renewed + INTERVAL 1 DAY
-        SETTINGS {_DURABLY}, old_parts_lifetime = 1, auto_statistics_types = ''""",
+        SETTINGS {_USUAL}""",
     "migrations": f"""CREATE TABLE IF NOT EXISTS migrations (version UInt32, applied Int64)
-        ENGINE = ReplacingMergeTree ORDER BY version SETTINGS {_DURABLY}""",
+        ENGINE = ReplacingMergeTree ORDER BY version SETTINGS {_USUAL}""",
 }
 
 
 def migrations() -> dict[int, list[str]]:
     """Each version's statements."""
-    return {
-        int(file.name.partition("_")[0]): file.read_text("utf-8").split(";\n\n")
-        for file in (resources.files(__package__) / "migrations").iterdir()
-        if file.name.endswith(".sql")
-    }
+    known = {}
+    for file in (resources.files(__package__) / "migrations").iterdir():
+        if file.name.endswith(".sql"):
+            text = file.read_text("utf-8").replace("$usual", _USUAL)
+            known[int(file.name.partition("_")[0])] = text.split(";\n\n")
+    return known
 
 
 def migrate(db: Database, known: Migrations | None = None) -> None:

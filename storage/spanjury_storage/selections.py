@@ -38,20 +38,14 @@ def is_a_scores_name(db: Database, name: str) -> bool:
     return bool(db.rows(sql, name=name))
 
 
-def is_pass_or_fail(db: Database, name: str) -> bool:
-    """Whether all the scores of this name so far are 0 or 1."""
-    sql = "SELECT 1 FROM scores WHERE name = {name:String} AND value != 0 AND value != 1 LIMIT 1"
-    return not db.rows(sql, name=name)
-
-
-def judged_range(db: Database, name: str) -> tuple[float, float]:
-    """The lowest and the highest score that a judge has given under this name; or 0 and 0."""
-    [(low, high)] = db.rows(
-        """SELECT ifNull(min(value), 0), ifNull(max(value), 0) FROM scores
-        WHERE name = {name:String} AND source = 'judge'""",
+def score_range(db: Database, name: str) -> tuple[float, float] | None:
+    """The lowest and the highest score of this name so far; None if all are 0 or 1."""
+    [(low, high, others)] = db.rows(
+        """SELECT min(value), max(value), countIf(value != 0 AND value != 1) FROM scores
+        WHERE name = {name:String}""",
         name=name,
     )
-    return low, high
+    return (low, high) if others else None
 
 
 def with_spans(

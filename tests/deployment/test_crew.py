@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanjury_collector.crew import Crew
-from spanjury_evaluators.online.budget import DAY
 from spanjury_storage import cursors, dataset_changes, datasets, leases, spend
 from spanjury_storage.datasets import Entry
+from spanjury_storage.records import DAY
 from spanjury_storage.shards import WHOLE, Shard, all_of
 from spanjury_storage.spend import Spend
 from tests.payloads import chat

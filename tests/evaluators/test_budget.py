@@ -5,7 +5,8 @@ import pytest
 
 from spanjury_evaluators.config import Caps
 from spanjury_evaluators.judge.endpoint import Usage
-from spanjury_evaluators.online.budget import DAY, Budget, OverBudgetError
+from spanjury_evaluators.online.budget import Budget, OverBudgetError
+from spanjury_storage.records import DAY
 from spanjury_storage.spend import Spend
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from spanjury_collector import values
 from spanjury_collector.drafts import Draft
-from spanjury_storage.records import SECOND, Kind
+from spanjury_storage.records import DAY, Kind
 
 Parse = Callable[[Any], Any]
 # The draft's field that an attribute gives, and how to read its value.
 Field = tuple[str, Parse]
 
-_LONGEST_WAIT = 86_400 * SECOND
+_LONGEST_WAIT = DAY
 
 
 @dataclass(frozen=True)

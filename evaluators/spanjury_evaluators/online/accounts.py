@@ -7,12 +7,13 @@ from functools import partial
 
 from spanjury_evaluators.judge.endpoint import Usage
 from spanjury_evaluators.judge.judge import Judge
-from spanjury_evaluators.online.budget import DAY, Budget
+from spanjury_evaluators.online.budget import Budget
 from spanjury_evaluators.online.member import Member
 from spanjury_evaluators.online.panel import Panel
 from spanjury_storage import queue, spend
 from spanjury_storage.database import Database
 from spanjury_storage.errors import StoreError
+from spanjury_storage.records import DAY
 from spanjury_storage.shards import Shard
 from spanjury_storage.spend import Entry, Spend
 from spanjury_storage.writer import BatchWriter

@@ -13,6 +13,7 @@ from spanjury_storage import arrivals, labels, trace_rows
 from spanjury_storage.database import Database
 from spanjury_storage.filters import Filter
 from spanjury_storage.labels import Pair
+from spanjury_storage.listing import Position
 
 # Fewer characters than a row's preview holds.
 _BEGINNING = 500
@@ -131,9 +132,25 @@ class Evidence:
         return measures.disagree(human(pair), pair.judge, self.scale)
 
 
+def page_of(
+    pairs: Sequence[Pair], limit: int, after: Position | None
+) -> tuple[list[Pair], Position | None]:
+    """And where the next begins. A page never ends within a trace."""
+    rest = [pair for pair in pairs if not after or _position(pair) < after]
+    if len(rest) <= limit:
+        return rest, None
+    end = _position(rest[limit - 1])
+    page = [pair for pair in rest if _position(pair) >= end]
+    return page, end if len(page) < len(rest) else None
+
+
 def human(pair: Pair) -> float:
     """The reviewers' middle value. If they are split evenly, the stricter side has it."""
     return median_low(label.value for label in pair.labels)
+
+
+def _position(pair: Pair) -> Position:
+    return Position(pair.time, pair.trace_id)
 
 
 def _key(pair: Pair) -> Key:

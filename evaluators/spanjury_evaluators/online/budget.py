@@ -8,10 +8,9 @@ from functools import reduce
 
 from spanjury_evaluators.config import Caps
 from spanjury_evaluators.judge.endpoint import Usage
-from spanjury_storage.records import SECOND
+from spanjury_storage.records import DAY
 from spanjury_storage.spend import Spend
 
-DAY = 86_400 * SECOND
 # Off for going back over stored traces, whose cost a person has seen and accepted.
 is_capped = ContextVar("is_capped", default=True)
 

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanjury_evaluators.online import states
-from spanjury_evaluators.online.budget import DAY
 from spanjury_evaluators.online.panel import Panel
 from spanjury_storage import listing, reports, spend
 from spanjury_storage.database import Database
 from spanjury_storage.filters import Filter
-from spanjury_storage.records import Source
+from spanjury_storage.records import DAY, Source
 from spanjury_storage.spend import Spend
 
 _OUTCOMES = ("passed", "failed", "scored", "skipped", "errored", "pending")

@@ -89,9 +89,13 @@ class Member:
 
 
 def scored(draw: Score, result: Result) -> Score:
-    # A model or a user's code may give any text, half an emoji included.
-    comment = result.comment and result.comment[:_LONGEST_COMMENT].encode(errors="replace").decode()
+    comment = result.comment and storable(result.comment, _LONGEST_COMMENT)
     return draw._replace(status=result.status, value=result.value, comment=comment)
+
+
+def storable(text: str, longest: int) -> str:
+    """A model or a user's code may give any text, half an emoji included."""
+    return text[:longest].encode(errors="replace").decode()
 
 
 def is_drawn(evaluator: str, key: str, rate: float) -> bool:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import NamedTuple
 
+from spanjury_evaluators.online.member import storable
 from spanjury_evaluators.online.panel import Panel
 from spanjury_storage.database import Database
 
-_LONGEST_ERROR = 2_000
+_LONGEST = 2_000
 
 
 class States(NamedTuple):
@@ -38,11 +39,7 @@ def of_all(db: Database, panel: Panel) -> States:
 
 def _own(panel: Panel) -> States:
     return States(
-        {name: why and _as_text(why) for name, why in dict(panel.paused).items()},
-        {name: _as_text(error) for name, error in dict(panel.last_errors).items()},
+        {name: why and storable(why, _LONGEST) for name, why in dict(panel.paused).items()},
+        {name: storable(error, _LONGEST) for name, error in dict(panel.last_errors).items()},
         {name: panel.chance(member) for name, member in panel.members.items()},
     )
-
-
-def _as_text(error: str) -> str:
-    return error[:_LONGEST_ERROR].encode(errors="replace").decode()

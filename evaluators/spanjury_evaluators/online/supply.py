@@ -10,7 +10,7 @@ from spanjury_evaluators.online.member import Member
 from spanjury_evaluators.online.settling import Settling
 from spanjury_storage import queue
 from spanjury_storage.database import Database
-from spanjury_storage.records import SECOND
+from spanjury_storage.records import SECOND, nanoseconds
 
 POLL_SECONDS = 0.5
 
@@ -121,5 +121,5 @@ class Supply:
     def _due(self, taken: set[str]) -> list[str]:
         idle_since = None
         if self._member and self._member.by_session:
-            idle_since = self._settling.settled_until() - round(self._member.config.idle * SECOND)
+            idle_since = self._settling.settled_until() - nanoseconds(self._member.config.idle)
         return queue.due(self._db, self._settling.shard, self._name, taken, _LISTED, idle_since)

@@ -12,10 +12,10 @@ from spanjury_evaluators.settings import Rate, Section
 from spanjury_server.api.common import Reader, json_response
 from spanjury_server.api.queries import PeriodQuery, Time
 from spanjury_server.api.views import iso_time
-from spanjury_server.background import nanoseconds
 from spanjury_server.services import Services
 from spanjury_storage.backlog import Backlog
 from spanjury_storage.filters import Filter
+from spanjury_storage.records import nanoseconds
 
 router = APIRouter()
 

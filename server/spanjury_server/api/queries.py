@@ -14,7 +14,7 @@ from spanjury_evaluators.settings import Section, parse_duration
 from spanjury_server.api.views import EPOCH
 from spanjury_storage.filters import Filter
 from spanjury_storage.listing import Position
-from spanjury_storage.records import SECOND, Source, Status
+from spanjury_storage.records import Source, Status, nanoseconds
 
 _CURSOR = re.compile(r"(\d{1,18}|[1-8]\d{18})-([0-9a-f]{32})")
 # In a URL, an offset's unescaped "+" reads as a space.
@@ -23,7 +23,7 @@ _SPACED_OFFSET = re.compile(r"(?<=\d\d:\d\d)((?::\d\d)?(?:\.\d+)?) (\d\d:?\d\d)$
 
 def _parse_time(text: str) -> int:
     try:
-        return max(time.time_ns() - round(parse_duration(text) * SECOND), 0)
+        return max(time.time_ns() - nanoseconds(parse_duration(text)), 0)
     except ValueError:
         pass
     try:
@@ -52,7 +52,7 @@ def _any_origin(value: Any) -> Any:
 
 Cursor = Annotated[Position | None, PlainValidator(_parse_cursor)]
 Time = Annotated[int, BeforeValidator(_parse_time)]
-Nanoseconds = Annotated[int, BeforeValidator(lambda text: round(parse_duration(text) * SECOND))]
+Nanoseconds = Annotated[int, BeforeValidator(lambda text: nanoseconds(parse_duration(text)))]
 OriginOrAll = Annotated[Origin | None, BeforeValidator(_any_origin)]
 
 

@@ -1,5 +1,4 @@
 import asyncio
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -11,14 +10,15 @@ from spanjury_evaluators.online import estimates, jobs, samples
 from spanjury_evaluators.online.member import Member
 from spanjury_evaluators.online.review import Offer, QueueName, Request
 from spanjury_evaluators.settings import Section
-from spanjury_evaluators.statistics.scales import PASS_OR_FAIL, Scale
+from spanjury_evaluators.statistics.scales import PASS_OR_FAIL
 from spanjury_server.access import rights
 from spanjury_server.access.gate import Caller
 from spanjury_server.api.common import Reader, json_response
 from spanjury_server.api.queries import OriginOrAll, Time
 from spanjury_server.api.scores import Label
+from spanjury_server.scales import scale_of
 from spanjury_server.services import Services
-from spanjury_storage import arrivals, reports, selections, trace_rows
+from spanjury_storage import arrivals, reports, trace_rows
 from spanjury_storage.filters import Filter
 from spanjury_storage.review_queue import Queue
 
@@ -70,14 +70,6 @@ async def next_items(
             "labelled": await asyncio.to_thread(queue.labelled),
         }
     )
-
-
-def scale_of(server: Services, name: str) -> Scale | None:
-    """For a judge that runs elsewhere, its scores so far say."""
-    if member := server.panel.members.get(name):
-        return member.config.scale
-    low, high = selections.judged_range(server.db, name)
-    return Scale(min(math.floor(low), 1), math.ceil(high)) if low < 0 or high > 1 else None
 
 
 def queue_of(server: Services, name: str, member: Member | None, filter_: Filter) -> Queue:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from spanjury_evaluators.statistics.scales import PASS_OR_FAIL
 from spanjury_evaluators.verdict_words import verdict_of
+from spanjury_server import scales
 from spanjury_server.services import Services
-from spanjury_storage import selections
 
 _LARGEST = 1e12
 # With three decimals, the mark could be between thousands.
@@ -46,8 +46,8 @@ class Choices(NamedTuple):
 
 
 def choices_of(server: Services, name: str) -> Choices:
-    """Where the config does not say, the scores so far do."""
-    if (member := server.panel.members.get(name)) and (scale := member.config.scale):
-        is_verdict = scale == PASS_OR_FAIL
-        return Choices(None if is_verdict else (round(scale.low), round(scale.high)), is_verdict)
-    return Choices(is_verdict=selections.is_pass_or_fail(server.db, name))
+    """A scale that is only guessed at has no bounds, so that no true score is refused."""
+    scale = scales.scale_of(server, name) or PASS_OR_FAIL
+    if scale == PASS_OR_FAIL or not scales.configured(server, name):
+        return Choices(is_verdict=scale == PASS_OR_FAIL)
+    return Choices((round(scale.low), round(scale.high)))

@@ -18,6 +18,7 @@ MAX_ROWS_AT_ONCE = 1_000_000
 
 _PAGE = 2_000
 _NAMES_SHOWN = 20
+_PREVIEW = 300
 
 
 class NotFoundError(UserError):
@@ -43,6 +44,16 @@ def page(server: Services, name: str, limit: int, after: int = 0) -> Page:
     if not entries:
         check_exists(server, name)
     return Page([*map(row_in, entries)], last)
+
+
+def previews(
+    server: Services, name: str, limit: int, after: int
+) -> tuple[dict[str, Row], int | None]:
+    """By id, a page of rows that are cut short; and where the next begins."""
+    entries, last = datasets.previews(server.db, name, limit, after)
+    if not entries:
+        check_exists(server, name)
+    return {entry.row_id: Row(**json.loads(entry.preview)) for entry in entries}, last
 
 
 def every(server: Services, name: str) -> Iterator[Row]:
@@ -118,11 +129,22 @@ def check_exists(server: Services, name: str) -> None:
 
 def entry_of(server: Services, row: Row, position: int = 0) -> Entry:
     keys = overlap.stored_keys(row, server.intake.redactor.text)
-    return Entry(row.id, values.as_text(row.as_dict()), row.trace_id or "", keys, position)
+    content, preview = (values.as_text(one.as_dict()) for one in (row, _cut_short(row)))
+    return Entry(row.id, content, row.trace_id or "", keys, position, preview)
 
 
 def row_in(entry: Entry) -> Row:
     return Row(**json.loads(entry.content))
+
+
+def _cut_short(row: Row) -> Row:
+    return Row(
+        (row.input or question_of(row.messages))[:_PREVIEW],
+        output=row.output and row.output[:_PREVIEW],
+        expected=row.expected and row.expected[:_PREVIEW],
+        origin=row.origin,
+        trace_id=row.trace_id,
+    )
 
 
 def _found(entry: Entry | None, name: str, row_id: str) -> Entry:

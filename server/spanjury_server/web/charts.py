@@ -7,9 +7,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from spanjury_server.web import formats
-from spanjury_storage.records import SECOND
+from spanjury_storage.records import DAY, SECOND
 
-_DAY = 86_400 * SECOND
 _TIME_LABELS = 4
 _WIDEST_BAR = 6
 
@@ -86,14 +85,14 @@ class Chart:
     def precision(self) -> str:
         """Of a period's start."""
         step, length = self.periods.step, len(self.periods) * self.periods.step
-        if step >= _DAY:
+        if step >= DAY:
             return "day"
-        return "second" if step < 60 * SECOND else "minute" if length <= _DAY else "hour"
+        return "second" if step < 60 * SECOND else "minute" if length <= DAY else "hour"
 
     @property
     def time_labels(self) -> list[tuple[float, int, str]]:
         """Each with its place and precision. Over several days, dates are enough."""
-        midnights = [start for start in self.periods if start % _DAY == 0]
+        midnights = [start for start in self.periods if start % DAY == 0]
         starts, precision = (
             (midnights, "day") if len(midnights) > 2 else (self.periods, self.precision)
         )

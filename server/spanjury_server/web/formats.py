@@ -120,6 +120,11 @@ def noteworthy(scores: Iterable[Score]) -> list[Score]:
     )
 
 
+def latest(scores: Iterable[Score]) -> list[Score]:
+    """Of several versions' scores of the same thing, the one that was added last."""
+    return list({score._replace(version="").identity: score for score in scores}.values())
+
+
 def segment(name: str) -> str:
     return quote(name, safe="")
 
@@ -128,6 +133,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     function.__name__: function
     for function in (
         *(count, counted, compact, dollars, duration, percent, number, measure, signed),
-        *(moment, iso, pretty, pieces, noteworthy, segment),
+        *(moment, iso, pretty, pieces, noteworthy, latest, segment),
     )
 }

@@ -29,7 +29,7 @@ class Place:
 
     def changed(self, **changes: object) -> str:
         """This page from its beginning. None removes a parameter."""
-        return address(self.path, **{**self.given, "cursor": None, "skip": None, **changes})
+        return address(self.path, **{**self.given, "cursor": None, **changes})
 
     def filtering(self, path: str, /, **changes: object) -> str:
         """Another page, with this one's filters."""

@@ -1,8 +1,8 @@
 -- Times are nanoseconds since 1970. `arrived` is the server's clock, one value for each insert.
--- A merged part is synced before it replaces its sources, which can therefore go soon after.
--- Spans are merged many parts at a time, since each merge compresses their text again.
+-- schema.py fills in the usual settings.
 
 -- An append-only log. A resent span is stored twice and read once.
+-- It is merged many parts at a time, since each merge compresses the text again.
 CREATE TABLE IF NOT EXISTS spans (
     arrived Int64 CODEC(ZSTD(1)),
     trace_id String CODEC(ZSTD(1)),
@@ -40,10 +40,7 @@ CREATE TABLE IF NOT EXISTS spans (
 ENGINE = MergeTree
 PARTITION BY toDate(intDiv(arrived, 1000000000), 'UTC')
 ORDER BY (arrived, trace_id)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '',
-    index_granularity = 1024, merge_selector_base = 20;
+SETTINGS $usual, index_granularity = 1024, merge_selector_base = 20;
 
 -- An append-only log of the scores that are made apart from settling.
 CREATE TABLE IF NOT EXISTS scores (
@@ -71,10 +68,7 @@ CREATE TABLE IF NOT EXISTS scores (
 ENGINE = MergeTree
 PARTITION BY toDate(intDiv(arrived, 1000000000), 'UTC')
 ORDER BY (arrived, trace_id)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '',
-    index_granularity = 1024;
+SETTINGS $usual, index_granularity = 1024;
 
 -- Finds a trace in the other tables, which are sorted by arrival. The key is a hash of its id.
 CREATE TABLE IF NOT EXISTS arrivals (
@@ -83,10 +77,7 @@ CREATE TABLE IF NOT EXISTS arrivals (
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (trace_key, arrived)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '',
-    index_granularity = 256, min_compress_block_size = 4096;
+SETTINGS $usual, index_granularity = 256, min_compress_block_size = 4096;
 
 -- One row for each trace, holding its current scores, so that no report needs a join.
 -- A day that has been left alone for an hour becomes one part, over which FINAL costs nothing.
@@ -177,10 +168,7 @@ CREATE TABLE IF NOT EXISTS traces (
 ENGINE = ReplacingMergeTree(written)
 PARTITION BY toDate(intDiv(arrived, 1000000000), 'UTC')
 ORDER BY (arrived, trace_id)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '',
-    index_granularity = 2048, min_age_to_force_merge_seconds = 3600,
+SETTINGS $usual, index_granularity = 2048, min_age_to_force_merge_seconds = 3600,
     min_age_to_force_merge_on_partition_only = 1;
 
 -- How far each background job has come.
@@ -191,9 +179,7 @@ CREATE TABLE IF NOT EXISTS cursors (
 )
 ENGINE = ReplacingMergeTree(written)
 ORDER BY name
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '';
+SETTINGS $usual;
 
 -- What each alert last said.
 CREATE TABLE IF NOT EXISTS alerts (
@@ -204,9 +190,7 @@ CREATE TABLE IF NOT EXISTS alerts (
 )
 ENGINE = ReplacingMergeTree(written)
 ORDER BY (kind, name)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '';
+SETTINGS $usual;
 
 -- Records that name a response id and no trace. A second row with the same id marks one adopted.
 CREATE TABLE IF NOT EXISTS strays (
@@ -219,9 +203,7 @@ CREATE TABLE IF NOT EXISTS strays (
 )
 ENGINE = MergeTree
 ORDER BY arrived
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '';
+SETTINGS $usual;
 
 -- The traces of a deletion that is under way.
 CREATE TABLE IF NOT EXISTS deletions (
@@ -229,9 +211,7 @@ CREATE TABLE IF NOT EXISTS deletions (
 )
 ENGINE = MergeTree
 ORDER BY trace_key
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '';
+SETTINGS $usual;
 
 -- A judge's call adds the most that it may cost as it starts, and a correction when it ends.
 CREATE TABLE IF NOT EXISTS spend (
@@ -246,9 +226,7 @@ CREATE TABLE IF NOT EXISTS spend (
 )
 ENGINE = SummingMergeTree
 ORDER BY (day, evaluator, is_capped, shard)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '';
+SETTINGS $usual;
 
 -- An append-only log of changes to datasets. The newest entry at a position says what is there
 -- now; an edited or removed row keeps its text, since an earlier test run may point to it.
@@ -265,23 +243,20 @@ CREATE TABLE IF NOT EXISTS dataset_rows (
     -- Hashes of what the user said, for keeping it out of training data.
     input_keys Array(UInt64) CODEC(ZSTD(1)),
     content String CODEC(ZSTD(1)),
+    -- The beginnings of its texts, which is all that a list reads.
+    preview String CODEC(ZSTD(1)),
     size UInt32 MATERIALIZED 200 + length(content) CODEC(ZSTD(1))
 )
 ENGINE = MergeTree
 ORDER BY (dataset, position, batch)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '',
-    index_granularity = 1024;
+SETTINGS $usual, index_granularity = 1024;
 
 CREATE TABLE IF NOT EXISTS dataset_batches (
     batch Int64
 )
 ENGINE = MergeTree
 ORDER BY batch
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '';
+SETTINGS $usual;
 
 -- A run of a project's tests. It is written after its cases, so no run is ever seen in part.
 -- `gates` has counts and verdicts only; all text is in `run_cases`, where a deletion finds it.
@@ -295,8 +270,7 @@ CREATE TABLE IF NOT EXISTS runs (
 )
 ENGINE = ReplacingMergeTree
 ORDER BY id
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    auto_statistics_types = '';
+SETTINGS $usual;
 
 CREATE TABLE IF NOT EXISTS run_cases (
     run_id String CODEC(ZSTD(1)),
@@ -310,7 +284,4 @@ CREATE TABLE IF NOT EXISTS run_cases (
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (run_id, test, position)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,
-    cleanup_delay_period_random_add = 0, auto_statistics_types = '',
-    index_granularity = 1024;
+SETTINGS $usual, index_granularity = 1024;

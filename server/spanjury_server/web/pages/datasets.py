@@ -22,8 +22,8 @@ def all_datasets(request: Request, server: Server) -> Response:
 @router.get("/datasets/{name}")
 def dataset(request: Request, server: Server, here: Here, name: str) -> Response:
     query = here.parse(RowsQuery)
-    page = rows.page(server, name, query.limit, query.cursor)
-    return render(request, "datasets/one", name=name, rows=page.rows, later=page.next)
+    previews, later = rows.previews(server, name, query.limit, query.cursor)
+    return render(request, "datasets/one", name=name, rows=previews, later=later)
 
 
 @router.get("/parts/row")

@@ -4,11 +4,12 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from spanjury_evaluators.online import health
+from spanjury_evaluators.online.agreement import page_of
 from spanjury_evaluators.statistics.agreement import disagree
 from spanjury_server.api import agreement as api
 from spanjury_server.api.common import Reader
 from spanjury_server.api.evaluators import member_named
-from spanjury_server.api.queries import PeriodQuery
+from spanjury_server.api.queries import Cursor, PeriodQuery, cursor_of
 from spanjury_server.web.place import Here
 from spanjury_server.web.rendering import answer, render
 
@@ -20,7 +21,7 @@ class CasesQuery(api.AgreementQuery):
     people: float | None = None
     judge: float | None = None
     limit: int = Field(20, ge=1, le=1_000)
-    skip: int = Field(0, ge=0)
+    cursor: Cursor = None
 
 
 @router.get("/evaluators")
@@ -37,6 +38,7 @@ def judge(request: Request, server: Reader, here: Here, name: str) -> Response:
     member = server.panel.members.get(name) if found.by_version else member_named(server, name)
     is_cell = (query.people, query.judge) != (None, None)
     pairs = found.in_cell(query.people, query.judge) if is_cell else found.disagreements()
+    shown, older = page_of(pairs, query.limit, query.cursor)
     return render(
         request,
         "evaluators/judge",
@@ -47,7 +49,8 @@ def judge(request: Request, server: Reader, here: Here, name: str) -> Response:
         differ=lambda people, judged: disagree(people, judged, found.scale),
         query=query,
         total=len(pairs),
-        cases=found.cases(pairs[query.skip : query.skip + query.limit]),
+        cases=found.cases(shown),
+        older=cursor_of(older),
     )
 
 

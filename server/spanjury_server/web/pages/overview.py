@@ -13,11 +13,11 @@ from spanjury_server.web.overview_charts import Charts
 from spanjury_server.web.place import Here
 from spanjury_server.web.rendering import render
 from spanjury_storage import series
-from spanjury_storage.records import SECOND
+from spanjury_storage.records import DAY
 
 router = APIRouter()
 
-_WEEK = 7 * 86_400 * SECOND
+_WEEK = 7 * DAY
 
 
 @router.get("/")

@@ -11,6 +11,7 @@ from spanjury_server.api import agreement, traces
 from spanjury_server.api import review as api
 from spanjury_server.api.common import Reader, Server
 from spanjury_server.api.ids import TraceId
+from spanjury_server.scales import scale_of
 from spanjury_server.services import Services
 from spanjury_server.web.place import Here
 from spanjury_server.web.rendering import answer, render
@@ -66,7 +67,7 @@ def agreement_so_far(request: Request, server: Reader, name: str) -> Response:
 
 
 def _scale(server: Services, name: str) -> Scale:
-    return api.scale_of(server, name) or PASS_OR_FAIL
+    return scale_of(server, name) or PASS_OR_FAIL
 
 
 def _keys(scale: Scale) -> dict[str, int]:

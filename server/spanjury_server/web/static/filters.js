@@ -5,7 +5,7 @@ import { parse } from "./times.js";
 document.addEventListener("loaded", ({ target }) => {
   for (const option of target.querySelectorAll(".option[data-value]")) {
     const url = new URL(location.pathname + location.search, location);
-    for (const key of ["cursor", "skip"]) url.searchParams.delete(key);
+    url.searchParams.delete("cursor");
     url.searchParams.set(target.closest("[data-filter]").dataset.filter, option.dataset.value);
     option.href = url;
   }

@@ -1,0 +1,20 @@
+"""The scale on which people label under a name."""
+
+import math
+
+from spanjury_evaluators.statistics.scales import Scale
+from spanjury_server.services import Services
+from spanjury_storage import selections
+
+
+def configured(server: Services, name: str) -> Scale | None:
+    member = server.panel.members.get(name)
+    return member.config.scale if member else None
+
+
+def scale_of(server: Services, name: str) -> Scale | None:
+    """Where the config does not say, the scores so far do. None if all are 0 or 1."""
+    if scale := configured(server, name):
+        return scale
+    seen = selections.score_range(server.db, name)
+    return seen and Scale(min(math.floor(seen[0]), 1), max(math.ceil(seen[1]), 1))
