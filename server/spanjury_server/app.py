@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from spanjury_collector import receiver
 from spanjury_collector.bodies import RefusedError
+from spanjury_evaluators.errors import describe
 from spanjury_server.access.gate import Gate
 from spanjury_server.api import (
     agreement,
@@ -27,7 +28,6 @@ from spanjury_server.api import (
     traces,
 )
 from spanjury_server.api.common import no_repeated_parameter
-from spanjury_server.errors import describe
 from spanjury_server.roles import Role
 from spanjury_server.services import Services
 from spanjury_server.web import site

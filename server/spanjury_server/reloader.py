@@ -5,9 +5,9 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.scorers import SetupError
 from spanjury_server.config import Config, load
-from spanjury_server.errors import UserError
 from spanjury_storage.errors import StoreError
 
 _LIVE = ("evaluators", "experiments", "review", "alerts")

@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 import uvicorn
 
+from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.online.panel import Panel
 from spanjury_evaluators.scorers import SetupError
 from spanjury_server import store
 from spanjury_server.access.keys import NO_KEYS, Keys
 from spanjury_server.app import create_app
 from spanjury_server.config import Config
-from spanjury_server.errors import UserError
 from spanjury_server.roles import EVERYTHING, Duty, Role
 from spanjury_server.services import Services
 from spanjury_storage import schema

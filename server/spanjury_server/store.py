@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.config import Storage
-from spanjury_server.errors import UserError
 from spanjury_storage import folder
 from spanjury_storage.cluster import Cluster
 from spanjury_storage.database import Database

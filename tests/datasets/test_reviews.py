@@ -10,8 +10,8 @@ import pytest
 
 from spanjury._client import ApiError
 from spanjury_evaluators.datasets import Row, add_rows
+from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.online.review import Ticket
-from spanjury_server.errors import UserError
 from tests.payloads import UUID, chat, span, trace_id
 
 CONFIG = """

@@ -12,10 +12,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceS
 from typer.testing import CliRunner
 
 from spanjury._client import ApiError
+from spanjury_evaluators.errors import UserError
 from spanjury_server.access.keys import Keys
 from spanjury_server.app import create_app
 from spanjury_server.cli import app
-from spanjury_server.errors import UserError
 from tests.payloads import chat, request, request_body, trace_id
 from tests.servers import eventually
 

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server import config, store
-from spanjury_server.errors import UserError
 from spanjury_storage import deletion, schema
 from spanjury_storage.database import Database
 from spanjury_storage.engines import Server

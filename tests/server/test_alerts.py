@@ -4,8 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.demo.stand_in import Failure
-from spanjury_server.errors import UserError
 from tests.payloads import UUID, chat, trace_id
 from tests.servers import eventually, in_process
 

@@ -2,8 +2,8 @@ import codecs
 
 import pytest
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server import config
-from spanjury_server.errors import UserError
 
 EXAMPLE = """\
 sampling: {rate: 0.1, hold: 2h}

@@ -6,10 +6,10 @@ import threading
 import pytest
 from typer.testing import CliRunner
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server import config
 from spanjury_server.cli import app
 from spanjury_server.demo.stand_in import Failure
-from spanjury_server.errors import UserError
 from tests.payloads import chat
 from tests.servers import eventually, write_config
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from spanjury_server.errors import UserError
+from spanjury_evaluators.errors import UserError
 
 SESSION_SECONDS = 30 * 86_400
 

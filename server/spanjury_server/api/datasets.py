@@ -12,6 +12,7 @@ from spanjury_evaluators.datasets.files import mapped_columns, rows_in
 from spanjury_evaluators.datasets.records import listed
 from spanjury_evaluators.datasets.row import CONTENT, FIELDS
 from spanjury_evaluators.datasets.text import MAX_CHARACTERS
+from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.settings import Section
 from spanjury_server.api import files, reviewed
 from spanjury_server.api.common import Reader, Server, json_response, no_parameters
@@ -19,7 +20,6 @@ from spanjury_server.api.ids import TraceId
 from spanjury_server.api.queries import FilterQuery
 from spanjury_server.api.views import iso_time
 from spanjury_server.datasets import from_traces, rows
-from spanjury_server.errors import UserError
 from spanjury_storage import datasets
 
 

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from spanjury_evaluators.datasets import json_files
+from spanjury_evaluators.errors import UserError
 from spanjury_server.access.gate import Caller
 from spanjury_server.api import files
 from spanjury_server.api.common import Reader
@@ -16,7 +17,6 @@ from spanjury_server.api.files import UploadQuery
 from spanjury_server.api.queries import FilterQuery
 from spanjury_server.api.review import ReviewQuery, queue_of
 from spanjury_server.datasets import sheet_labels, sheets, training
-from spanjury_server.errors import UserError
 from spanjury_server.services import Services
 from spanjury_storage.filters import Filter
 from spanjury_storage.review_queue import Due

@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json
 
 from spanjury_collector import complexity
 from spanjury_collector.intake import Redactor
+from spanjury_evaluators.errors import describe
 from spanjury_evaluators.runs.comparison import compare
 from spanjury_evaluators.runs.outcome import outcome_of, worst_verdict
 from spanjury_evaluators.runs.record import LONGEST_TEXT, Case, Run
@@ -20,7 +21,6 @@ from spanjury_evaluators.settings import Section
 from spanjury_server.api.common import Server, no_parameters
 from spanjury_server.api.queries import Cursor
 from spanjury_server.api.views import EPOCH, iso_time
-from spanjury_server.errors import describe
 from spanjury_storage import runs
 from spanjury_storage.database import Database
 

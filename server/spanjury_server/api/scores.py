@@ -15,6 +15,7 @@ from pydantic import (
 
 from spanjury_collector import complexity
 from spanjury_collector.intake import Intake
+from spanjury_evaluators.errors import describe
 from spanjury_evaluators.online.review import Ticket
 from spanjury_evaluators.settings import Section
 from spanjury_evaluators.statistics.scales import PASS_OR_FAIL
@@ -25,7 +26,6 @@ from spanjury_server.api.common import Reader, Server, caught_up, json_response
 from spanjury_server.api.ids import SpanId, TraceId
 from spanjury_server.api.queries import PageQuery, cursor_of
 from spanjury_server.api.views import score_view
-from spanjury_server.errors import describe
 from spanjury_server.services import Services
 from spanjury_storage import arrivals, listing, score_log
 from spanjury_storage.filters import Filter

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from spanjury._client import ApiError
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import (
     agreement,
     backup,
@@ -25,7 +26,6 @@ from spanjury_server.cli import (
     trace,
     traces,
 )
-from spanjury_server.errors import UserError
 
 app = typer.Typer(
     help="OpenTelemetry tracing and online evaluation for LLM apps.",

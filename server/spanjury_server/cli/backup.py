@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument
 
 from spanjury._client import download
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.options import DEFAULT_URL, USUAL_CONFIG, USUAL_DATA, ConfigFile, Data, Url
 from spanjury_server.cli.output import say
-from spanjury_server.errors import UserError
 
 
 def backup(

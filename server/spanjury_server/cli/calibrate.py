@@ -4,11 +4,11 @@ from urllib.parse import quote
 from typer import Argument
 
 from spanjury._client import call, get
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import going_back
 from spanjury_server.cli.agreement import figures, print_agreement, print_cases, print_versions
 from spanjury_server.cli.options import DEFAULT_URL, Url, Yes
 from spanjury_server.cli.output import Json, say
-from spanjury_server.errors import UserError
 
 _LISTED = 10
 

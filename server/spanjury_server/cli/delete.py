@@ -3,10 +3,10 @@ from typing import Annotated
 from typer import Option
 
 from spanjury._client import call
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.options import DEFAULT_URL, AsJson, Url
 from spanjury_server.cli.output import Json, say, show
 from spanjury_server.cli.trace import trace_path
-from spanjury_server.errors import UserError
 
 
 def delete(

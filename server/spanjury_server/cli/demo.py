@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Option
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.options import DEFAULT_PORT, Port
 from spanjury_server.cli.serve import log_warnings
-from spanjury_server.errors import UserError
 
 
 def demo(

@@ -3,10 +3,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.datasets.files import Encoding
 from spanjury_server.cli.going_back import evaluate_past
 from spanjury_server.cli.options import DEFAULT_URL, USUAL_CONFIG, Url, Yes
-from spanjury_server.errors import UserError
 
 _GOES_WITH = {
     "--since": {"--until", "--rate"},

@@ -8,11 +8,11 @@ from urllib.parse import quote
 from typer import confirm
 
 from spanjury._client import call, get
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import output
 from spanjury_server.cli.estimates import print_estimates
 from spanjury_server.cli.output import Json, say
 from spanjury_server.cli.progress import progress
-from spanjury_server.errors import UserError
 
 _POLL_SECONDS = 0.5
 _POLLS_BETWEEN_CHECKS = 10

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.options import USUAL_CONFIG
-from spanjury_server.errors import UserError
 
 
 def init(config: Annotated[Path, Option(help="The file to write.")] = USUAL_CONFIG) -> None:

@@ -5,10 +5,10 @@ from urllib.parse import quote
 from typer import Argument, Option, prompt
 
 from spanjury._client import ApiError, call, get
+from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.verdict_words import verdict_of
 from spanjury_server.cli.options import DEFAULT_URL, Url
 from spanjury_server.cli.output import Json, say
-from spanjury_server.errors import UserError
 
 Name = Annotated[str, Argument(help="A judge, or any name to keep these labels under.")]
 Reviewer = Annotated[str | None, Option(help="Your name.", show_default="your login")]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.access.keys import Keys
 from spanjury_server.cli.options import (
     DEFAULT_PORT,
@@ -14,7 +15,6 @@ from spanjury_server.cli.options import (
     Data,
     Port,
 )
-from spanjury_server.errors import UserError
 from spanjury_server.roles import EVERYTHING, Duty, Role
 from spanjury_storage.shards import Shard
 

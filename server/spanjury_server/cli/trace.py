@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Argument
 
 from spanjury._client import get
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import output
 from spanjury_server.cli.options import DEFAULT_URL, AsJson, Url
 from spanjury_server.cli.output import Json, say
 from spanjury_server.cli.scores import score_text
-from spanjury_server.errors import UserError
 
 _DEEPEST_INDENT = 12
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.datasets import conversations, rows
-from spanjury_server.errors import UserError
 from spanjury_server.services import Services
 from spanjury_storage import dataset_changes, datasets, selections
 from spanjury_storage.conversation import Conversation

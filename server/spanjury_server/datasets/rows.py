@@ -9,7 +9,7 @@ from spanjury_evaluators.datasets import Row, overlap, values
 from spanjury_evaluators.datasets.records import ROW_ID, row_of
 from spanjury_evaluators.datasets.remote import NAME_RULE, is_name
 from spanjury_evaluators.datasets.row import question_of
-from spanjury_server.errors import UserError
+from spanjury_evaluators.errors import UserError
 from spanjury_server.services import Services
 from spanjury_storage import dataset_changes, datasets
 from spanjury_storage.datasets import Entry

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 from spanjury_evaluators.datasets import FileError, argilla, formats, values
 from spanjury_evaluators.datasets.records import Record, column_name, listed
 from spanjury_evaluators.datasets.text import UTF8
+from spanjury_evaluators.errors import describe
 from spanjury_server.access.keys import Key
 from spanjury_server.api.scores import PostedScore
 from spanjury_server.datasets.choices import Choices, choices_of
 from spanjury_server.datasets.sheets import CORRECTION, CRITIQUE, REVIEWER, VERDICT
-from spanjury_server.errors import describe
 from spanjury_server.services import Services
 from spanjury_storage import arrivals, selections, trace_rows
 from spanjury_storage.records import TraceScore

@@ -9,6 +9,7 @@ from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from spanjury_evaluators.datasets import overlap
+from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.online.member import Member
 from spanjury_evaluators.python_rule import RuleProcess
 from spanjury_evaluators.rules import Rule
@@ -17,7 +18,6 @@ from spanjury_server.datasets import conversations, examples
 from spanjury_server.datasets.choices import choices_of
 from spanjury_server.datasets.examples import Example, LeftOutError, Reviewed
 from spanjury_server.datasets.reviewed import arguments, reviewed
-from spanjury_server.errors import UserError
 from spanjury_server.services import Services
 from spanjury_storage import datasets, selections
 from spanjury_storage.filters import Filter

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 import spanjury
 from spanjury._client import call, get
+from spanjury_evaluators.errors import UserError, describe
 from spanjury_evaluators.judge import judge
 from spanjury_evaluators.yaml_file import read_yaml
 from spanjury_server import server
@@ -27,7 +28,6 @@ from spanjury_server.config import Config
 from spanjury_server.demo import script, traffic
 from spanjury_server.demo.app import Assistant
 from spanjury_server.demo.stand_in import stand_in
-from spanjury_server.errors import UserError, describe
 
 _CONFIG = Path(__file__).with_name("spanjury.yaml")
 _CALLERS = 4

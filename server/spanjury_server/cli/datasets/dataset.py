@@ -4,13 +4,13 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from spanjury import _client
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import output
 from spanjury_server.cli.datasets import files
 from spanjury_server.cli.datasets.files import Encoding, Output, counted
 from spanjury_server.cli.options import DEFAULT_URL, AsJson, Filters, Url, with_filters
 from spanjury_server.cli.output import Json, say
 from spanjury_server.cli.trace import trace_path
-from spanjury_server.errors import UserError
 
 app = Typer(help="Named sets of test cases.", no_args_is_help=True)
 

@@ -10,8 +10,8 @@ from typing import IO, Annotated
 
 from typer import Option
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.output import inert
-from spanjury_server.errors import UserError
 
 Output = Annotated[
     Path | None, Option("--output", "-o", help="The file to write; otherwise standard output.")

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from typer import Option
 
 from spanjury import _client
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.datasets import files
 from spanjury_server.cli.datasets.files import Output, counted
 from spanjury_server.cli.options import DEFAULT_URL, Filters, Url, with_filters
-from spanjury_server.errors import UserError
 
 
 @with_filters

@@ -5,12 +5,12 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from spanjury import _client
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import output
 from spanjury_server.cli.datasets import files
 from spanjury_server.cli.datasets.files import Encoding, Output, counted
 from spanjury_server.cli.options import DEFAULT_URL, AsJson, Filters, Limit, Url, with_filters
 from spanjury_server.cli.output import Json, say
-from spanjury_server.errors import UserError
 
 app = Typer(help="Review a judge's verdicts in a spreadsheet or in Argilla.", no_args_is_help=True)
 

@@ -18,6 +18,7 @@ from spanjury_evaluators.batch.labels import Labels
 from spanjury_evaluators.batch.tally import Tally, tally_of
 from spanjury_evaluators.batch.tasks import Tasks
 from spanjury_evaluators.datasets import Row
+from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.judge.judge import Judge
 from spanjury_evaluators.seat import Seat, named
 from spanjury_evaluators.statistics.means import Sums, mean_interval, wilson
@@ -27,7 +28,6 @@ from spanjury_server.cli.datasets.files import counted
 from spanjury_server.cli.offline.spending import Spending
 from spanjury_server.cli.output import say
 from spanjury_server.cli.progress import progress
-from spanjury_server.errors import UserError
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

@@ -3,10 +3,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from spanjury._client import get
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import output
 from spanjury_server.cli.options import DEFAULT_URL, AsJson, Cursor, Url
 from spanjury_server.cli.output import Json, one_line, say, show, table
-from spanjury_server.errors import UserError
 
 _CASES_SHOWN = 20
 _WIDTH = 60

@@ -15,6 +15,7 @@ from typer import Exit
 from spanjury._client import ApiError, get
 from spanjury_evaluators.datasets import Row, add_rows, fetch_rows, read_rows, write_rows
 from spanjury_evaluators.datasets.remote import path_of
+from spanjury_evaluators.errors import UserError, describe
 from spanjury_evaluators.judge.endpoint import Endpoint
 from spanjury_evaluators.judge.judge import OPENAI, MissingKeyError, api_key
 from spanjury_evaluators.rules.structure import Schema
@@ -25,7 +26,6 @@ from spanjury_server import config
 from spanjury_server.cli.datasets.files import counted, note, writing
 from spanjury_server.cli.offline.spending import Spending
 from spanjury_server.cli.options import USUAL_CONFIG
-from spanjury_server.errors import UserError, describe
 
 _EXAMPLES_SHOWN = 10
 _PATIENCE_SECONDS = 300

@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.options import DEFAULT_URL, Url
-from spanjury_server.errors import UserError
 
 
 def synthesize(
