@@ -17,11 +17,23 @@ def labels_of(span_id: str) -> str:
         scores.name, scores.source, scores.status, scores.span_id)"""
 
 
-_JUDGED = """traces FINAL ARRAY JOIN scores.name AS score_name, scores.source AS score_source,
+JUDGED = """traces FINAL ARRAY JOIN scores.name AS score_name, scores.source AS score_source,
     scores.version AS score_version, scores.span_id AS score_span, scores.part AS score_part,
     scores.value AS judged, score_outcomes AS outcome, score_weights AS w"""
 _IS_JUDGED = """is_labelled AND score_name = {name:String} AND score_source = 'judge'
     AND score_part = '' AND judged IS NOT NULL"""
+_RANDOM = f"arrayFilter(l -> l.random, {labels_of('score_span')})"
+IS_RANDOMLY_LABELLED = f"""{_IS_JUDGED} AND score_version = {{own:String}} AND outcome > 0
+    AND notEmpty({_RANDOM})"""
+WEIGHT = f"if({_RANDOM}[1].via = 'unweighted', 1, w / {_RANDOM}[1].chance)"
+
+
+def human_and_judge(of_passes: str) -> tuple[str, str]:
+    """An answer that several people labelled counts once, with their mean."""
+    return (
+        f"arrayAvg(l -> if({of_passes}, l.value >= {{pass_at:Float64}}, l.value), {_RANDOM})",
+        f"if({of_passes}, outcome = 1, assumeNotNull(judged))",
+    )
 
 
 class LabelRow(NamedTuple):
@@ -54,22 +66,17 @@ class Pair(NamedTuple):
 def sums(
     db: Database, filter_: Filter, name: str, version: str, pass_at: float, *, by_variant: bool
 ) -> list[LabelRow]:
-    """Of random labels. An answer that several people labelled counts once, with their mean."""
+    """Of random labels."""
+    human, judge = human_and_judge("of_passes")
     variant = "variants[{experiment:String}]" if by_variant else "''"
     rows = db.rows(
         f"""SELECT variant, of_passes, sum(n), count(), sum(h), sum(j), sum(b),
             sum(h * h), sum(h * j), sum(h * b), sum(j * j), sum(j * b), sum(b * b), sum(vv)
         FROM (
-            WITH arrayFilter(l -> l.random, {labels_of("score_span")}) AS labels,
-                if(labels[1].via = 'unweighted', 1, w / labels[1].chance) AS v,
-                arrayJoin([false, true]) AS of_passes
+            WITH {WEIGHT} AS v, arrayJoin([false, true]) AS of_passes
             SELECT {variant} AS variant, of_passes, count() AS n, sum(v) AS b, sum(v * v) AS vv,
-                sum(v * arrayAvg(
-                    l -> if(of_passes, l.value >= {{pass_at:Float64}}, l.value), labels)) AS h,
-                sum(v * if(of_passes, outcome = 1, assumeNotNull(judged))) AS j
-            FROM {_JUDGED}
-            WHERE {filter_.sql} AND {_IS_JUDGED} AND score_version = {{own:String}}
-                AND outcome > 0 AND notEmpty(labels)
+                sum(v * {human}) AS h, sum(v * {judge}) AS j
+            FROM {JUDGED} WHERE {filter_.sql} AND {IS_RANDOMLY_LABELLED}
             GROUP BY variant, of_passes, {unit_of(filter_)})
         GROUP BY variant, of_passes""",
         name=name,
@@ -87,7 +94,7 @@ def pairs(db: Database, filter_: Filter, name: str, *, with_text: bool) -> list[
         SELECT trace_id, score_span, score_version, judged,
             arrayMap(l -> (l.author, l.value, l.via = 'doubtful'), labels),
             arrived, time, {"input, output" if with_text else "'', ''"}
-        FROM {_JUDGED} WHERE {filter_.sql} AND {_IS_JUDGED} AND notEmpty(labels)
+        FROM {JUDGED} WHERE {filter_.sql} AND {_IS_JUDGED} AND notEmpty(labels)
         ORDER BY time DESC, trace_id DESC""",
         name=name,
         **filter_.parameters,

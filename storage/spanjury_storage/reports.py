@@ -20,6 +20,17 @@ class Totals(NamedTuple):
     unpriced_calls: int
 
 
+class ScoreKey(NamedTuple):
+    name: str
+    source: Source
+    version: str
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """A filter has a `version` of its own."""
+        return {"name": self.name, "source": self.source, "own": self.version}
+
+
 class ScoreSums(NamedTuple):
     """One version of one score, in one variant.
 

@@ -35,9 +35,12 @@ class ScoreCell(NamedTuple):
     sums: tuple[int, float, float, float, float, float, float]
 
 
-def extent(db: Database) -> tuple[int, int] | None:
-    """The times of the oldest and the newest trace."""
-    [(count, first, last)] = db.rows("SELECT count(), min(time), max(time) FROM traces")
+def extent(db: Database, filter_: Filter) -> tuple[int, int] | None:
+    """The times of the oldest and the newest trace that matches, or that once did."""
+    [(count, first, last)] = db.rows(
+        f"SELECT count(), min(time), max(time) FROM traces WHERE {filter_.sql}",
+        **filter_.parameters,
+    )
     return (first, last) if count else None
 
 

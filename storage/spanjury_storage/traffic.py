@@ -8,9 +8,14 @@ from spanjury_storage.database import Database
 from spanjury_storage.filters import EXPERIMENT_INDEX, Filter
 from spanjury_storage.reports import unit_of
 
-# Each one's value for a trace, and the suffix of its weights: a cost may be unknown.
-_MEASURES = {"error_rate": ("error", ""), "latency": ("duration / 1e9", ""), "cost": ("usd", "_c")}
-MEASURES = tuple(_MEASURES)
+_IS_PRICED = "cost IS NOT NULL AND unpriced_calls = 0"
+# Each measure's value for a trace, and whether that is known.
+VALUES = {
+    "error_rate": ("error", "true"),
+    "latency": ("duration / 1e9", "true"),
+    "cost": (f"if({_IS_PRICED}, assumeNotNull(cost), 0)", _IS_PRICED),
+}
+MEASURES = tuple(VALUES)
 
 
 class MeasureSums(NamedTuple):
@@ -58,19 +63,17 @@ def read(db: Database, filter_: Filter, *, by_variant: bool = False) -> list[Tra
 
 
 def _sums(db: Database, filter_: Filter, key: str, groups: str) -> Sequence[Sequence[Any]]:
-    of_units = ", ".join(f"sum(weight * {y}) AS of_{name}" for name, (y, _) in _MEASURES.items())
+    of_units = ", ".join(f"sum(weight * {y}) AS of_{name}" for name, (y, _) in VALUES.items())
     of_variants = ", ".join(
         f"""sum(n{s}), countIf(n{s} > 0), sum({a}), sum({a} * {a}), sum({a} * b{s}),
         sum(b{s}), sum(b{s} * b{s}), sum(ww{s})"""
-        for a, (_, s) in ((f"of_{name}", parts) for name, parts in _MEASURES.items())
+        for a, s in ((f"of_{name}", "_c" if name == "cost" else "") for name in MEASURES)
     )
     return db.rows(
         f"""SELECT key, max(newest), countIf(is_crossed),
             if(sum(planned) >= 0.99 * sum(n), sum(shared) / sum(planned), NULL), {of_variants}
         FROM (
-            WITH shares[{{in_experiment:String}}] AS share,
-                cost IS NOT NULL AND unpriced_calls = 0 AS is_priced,
-                if(is_priced, assumeNotNull(cost), 0) AS usd
+            WITH shares[{{in_experiment:String}}] AS share, {_IS_PRICED} AS is_priced
             SELECT min({key}) AS key, key != max({key}) AS is_crossed, max(arrived) AS newest,
                 countIf(share > 0) AS planned, sum(share) AS shared,
                 count() AS n, sum(weight) AS b, sum(weight * weight) AS ww,

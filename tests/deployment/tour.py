@@ -8,6 +8,8 @@ import requests
 from spanjury_storage import alert_states, arrivals, dataset_changes, deletion, listing, span_log
 from spanjury_storage.datasets import Entry
 from spanjury_storage.filters import Filter
+from spanjury_storage.reports import ScoreKey
+from spanjury_storage.running_sums import RunningSums
 from tests.collector.test_log_records import ANSWER, DETAILS, send_log
 from tests.offline.test_runs import case, run_of
 from tests.payloads import chat, span, trace_id
@@ -86,6 +88,11 @@ def use(server):
     for page in ("", "review/other", "experiments", "pickers/model", "datasets/cases"):
         call(server, "GET", f"/{page}")
     listing.just_newer(db, Filter(), listing.Position(0, ""))
+    running = RunningSums(db, Filter(experiment="prompt"), ["a", "b"], range(0, 2**62, 2**61))
+    judged = ScoreKey("good", "judge", server.services.panel.members["good"].version)
+    assert running.of_traffic("cost") == {0: {}, 2**61: {}}
+    assert running.of_score(judged, of_passes=True)[0].keys() == {"a", "b"}
+    assert running.of_labels(judged, of_passes=False, pass_at=1)[0]
     alert_states.load(db)
     as_if_huge = {one: span_log.Extent(0, 0, 1, 2**30, True)}
     assert dict(span_log.read(db, arrivals.locate(db, [one]), as_if_huge))[one]

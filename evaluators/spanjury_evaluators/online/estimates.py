@@ -12,7 +12,7 @@ from spanjury_storage import labels, reports
 from spanjury_storage.database import Database
 from spanjury_storage.filters import Filter
 from spanjury_storage.records import Source
-from spanjury_storage.reports import ScoreSums
+from spanjury_storage.reports import ScoreKey, ScoreSums
 
 
 class Configured(NamedTuple):
@@ -80,7 +80,7 @@ def labels_on(
     """For the row's score and version, by variant."""
     if row.source != "judge":
         return {}
-    pass_at = (_scale(row, evaluators) or PASS_OR_FAIL).pass_at or 0
+    pass_at = (scale_of(row, evaluators) or PASS_OR_FAIL).pass_at or 0
     rows = labels.sums(db, filter_, row.name, row.version, pass_at, by_variant=by_variant)
     sums = {(variant, of_passes): LabelSums(*sums) for variant, of_passes, sums in rows}
     return {v: Labelled(sums[v, False], sums[v, True]) for v, _ in sums}
@@ -114,7 +114,7 @@ def in_natural_order(version: str) -> str:
 
 
 def is_rate(rows: list[ScoreSums], evaluators: Evaluators) -> bool:
-    return all(not row.graded and _scale(row, evaluators) in (None, PASS_OR_FAIL) for row in rows)
+    return all(not row.graded and scale_of(row, evaluators) in (None, PASS_OR_FAIL) for row in rows)
 
 
 def value_sums(row: ScoreSums) -> Sums:
@@ -129,7 +129,7 @@ def estimate(
     row: ScoreSums, as_rate: bool, evaluators: Evaluators, labelled: Labelled | None = None
 ) -> Estimate:
     values, passes = labelled or Labelled()
-    scale = _scale(row, evaluators)
+    scale = scale_of(row, evaluators)
     whole = _of_score(row, value_sums(row), as_rate, PASS_OR_FAIL if as_rate else scale, values)
     if as_rate or row.scored or not row.units:
         return whole
@@ -176,11 +176,11 @@ def _within(interval: Interval, scale: Scale | None) -> Interval:
     return (scale.clip(interval[0]), scale.clip(interval[1])) if scale else interval
 
 
-def _configured(row: ScoreSums, evaluators: Evaluators) -> Configured | None:
+def _configured(row: ScoreSums | ScoreKey, evaluators: Evaluators) -> Configured | None:
     found = evaluators.get(row.name)
     return found if found and found[:2] == (row.source, row.version) else None
 
 
-def _scale(row: ScoreSums, evaluators: Evaluators) -> Scale | None:
+def scale_of(row: ScoreSums | ScoreKey, evaluators: Evaluators) -> Scale | None:
     found = evaluators.get(row.name) if row.source == "human" else _configured(row, evaluators)
     return found.scale if found else None

@@ -43,6 +43,8 @@ class Experiment:
     sentence: str
     notes: Sequence[str]
     variants: Mapping[str, Estimate]
+    # Those that the verdict is about, the control first.
+    compared: Sequence[str]
     # From the control: on the verdict's basis, and before any correction.
     differences: Mapping[str, Difference]
     raw_differences: Mapping[str, Difference]
@@ -105,7 +107,10 @@ def _compare(
 ) -> Experiment:
     control = plan.control or ""
     names = list(dict.fromkeys(filter(None, [control, *names])))
-    measures = {name: metrics.of_traffic(name, rows) for name in traffic.MEASURES}
+    measures = {
+        name: metrics.of_measure(name, {row.variant: row.measures[name] for row in rows})
+        for name in traffic.MEASURES
+    }
     metric = measures.get(plan.metric or "") or groups.score(plan.metric, evaluators)
     decision = verdicts.decide(metric, names, control, plan.better)
     guardrails = {name: verdicts.guardrail(one, names, control) for name, one in measures.items()}
@@ -122,6 +127,7 @@ def _compare(
         sentence=sentences.outcome(decision, observational),
         notes=sentences.notes(decision, guardrails, observational),
         variants={name: Estimate() for name in names} | dict(metric.estimates),
+        compared=names,
         differences=decision.comparison.differences,
         raw_differences=decision.raw.differences,
         guardrails=guardrails,

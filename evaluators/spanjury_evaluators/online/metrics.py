@@ -13,7 +13,7 @@ from spanjury_storage import reports, traffic
 from spanjury_storage.database import Database
 from spanjury_storage.filters import Filter
 from spanjury_storage.reports import ScoreSums
-from spanjury_storage.traffic import Traffic
+from spanjury_storage.traffic import MeasureSums, Traffic
 
 PASS_RATE = ".pass_rate"
 
@@ -95,10 +95,9 @@ class Groups:
         ]
 
 
-def of_traffic(name: str, rows: Sequence[Traffic]) -> Metric:
+def of_measure(name: str, measured: Mapping[str, MeasureSums]) -> Metric:
     """Errors as a rate, latency in seconds, or cost in dollars, for a trace."""
     is_rate = name == "error_rate"
-    measured = {row.variant: row.measures[name] for row in rows}
     typical = sum(m.a for m in measured.values()) / (sum(m.b for m in measured.values()) or 1)
     step = 1 if is_rate else typical or 1
     sums = {group: Sums(*m[1:], step=step) for group, m in measured.items()}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from spanjury_evaluators.online.estimates import Estimate
 from spanjury_evaluators.online.experiments import Experiment
 from spanjury_evaluators.online.metrics import PASS_RATE
+from spanjury_evaluators.online.verdicts import Decision
 from spanjury_evaluators.statistics.sequential import Difference
 from spanjury_server.web import formats
 from spanjury_server.web.charts import Axis, Chart, Point, Series, extremes, score_label
@@ -86,16 +87,16 @@ def gaps(result: Experiment) -> Plot:
 
 
 def over_time(
-    periods: range, results: Mapping[int, Experiment], here: Place, name: str
+    latest: Experiment, periods: range, decisions: Mapping[int, Decision], here: Place
 ) -> Chart | None:
-    if not results:
-        return None
-    latest = results[max(results)]
     unit, lines = _unit(latest), dict[tuple[str, str], dict[int, Point]]()
-    for start, result in results.items():
-        for variant, _, basis, (mean, low, high, _), _ in gaps(result).marks:
-            text = f"{unit.gap(mean)} ({unit.gap(low or 0)} to {unit.gap(high or 0)})"
-            lines.setdefault((variant, basis), {})[start] = Point(mean, low, high, text)
+    for start, one in decisions.items():
+        found = {_raw_basis(latest): one.raw.differences, one.basis: one.comparison.differences}
+        for basis, differences in found.items():
+            for variant, gap in differences.items():
+                text = f"{unit.gap(gap.mean)} ({unit.gap(gap.low)} to {unit.gap(gap.high)})"
+                point = Point(gap.mean, gap.low, gap.high, text)
+                lines.setdefault((variant, basis), {})[start] = point
     series = [
         Series(
             variant if basis == "direct" else f"{variant}, {_WORDS[basis]}",
@@ -107,7 +108,7 @@ def over_time(
 
     def link(_: str, until: str) -> str:
         origin = here.given.get("origin", "real")
-        return here.filtering("/traces", experiment=name, origin=origin, until=until)
+        return here.filtering("/traces", experiment=latest.name, origin=origin, until=until)
 
     axis = Axis.over([0, *extremes(series)], unit.gap_tick)
     if not series:

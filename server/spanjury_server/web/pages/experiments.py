@@ -5,7 +5,7 @@ from dataclasses import replace
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from spanjury_evaluators.online import history
-from spanjury_evaluators.online.experiments import Experiment, Plan
+from spanjury_evaluators.online.experiments import Experiment
 from spanjury_evaluators.online.metrics import PASS_RATE
 from spanjury_server.api import reports as api
 from spanjury_server.api.common import Reader, Server
@@ -30,9 +30,12 @@ def experiments(request: Request, server: Server) -> Response:
 
 @router.get("/experiments/{name:path}")
 def experiment(request: Request, server: Reader, here: Here, name: str) -> Response:
-    result = _analysed(server, name, here.parse(ExperimentQuery))
+    query = here.parse(ExperimentQuery)
+    result = _analysed(server, name, query)
     if isinstance(result, str):
         return render(request, "experiments/one", name=name, result=None, problem=result)
+    filter_ = replace(query.filter(server.intake), experiment=name)
+    periods, decisions = history.replay(server.db, filter_, result, server.panel.configured)
     return render(
         request,
         "experiments/one",
@@ -41,6 +44,7 @@ def experiment(request: Request, server: Reader, here: Here, name: str) -> Respo
         score=_score(result.metric),
         values=plots.values(result),
         gaps=plots.gaps(result),
+        over_time=plots.over_time(result, periods, decisions, here),
         units={measure: plots.unit_of(measure, measure == "error_rate") for measure in MEASURES},
     )
 
@@ -49,16 +53,6 @@ def experiment(request: Request, server: Reader, here: Here, name: str) -> Respo
 def in_brief(request: Request, server: Reader, name: str) -> Response:
     result = _analysed(server, name, ExperimentQuery())
     return render(request, "experiments/brief", result=result)
-
-
-@router.get("/parts/difference")
-def difference(request: Request, server: Reader, here: Here, name: str) -> Response:
-    query = here.parse(ExperimentQuery, "name")
-    filter_ = replace(query.filter(server.intake), experiment=name)
-    plan = Plan(metric=query.metric, control=query.control, better=query.better)
-    periods, results = history.replay(server.db, filter_, plan, server.panel.configured)
-    plot = plots.over_time(periods, results, here, name)
-    return render(request, "experiments/difference", plot=plot)
 
 
 @router.get("/parts/examples")

@@ -13,6 +13,7 @@ from spanjury_server.web.overview_charts import Charts
 from spanjury_server.web.place import Here
 from spanjury_server.web.rendering import render
 from spanjury_storage import series
+from spanjury_storage.filters import Filter
 from spanjury_storage.records import DAY
 
 router = APIRouter()
@@ -22,7 +23,7 @@ _WEEK = 7 * DAY
 
 @router.get("/")
 def overview(request: Request, server: Reader, here: Here) -> Response:
-    extent = None if here.given else series.extent(server.db)
+    extent = None if here.given else series.extent(server.db, Filter())
     if extent and extent[0] < time.time_ns() - _WEEK < extent[1]:
         return RedirectResponse("/?since=7d")
     summary, trends = api.summary_and_trends(server, here.parse(FilterQuery))
