@@ -36,12 +36,20 @@ def completion(finish_reason="stop", **message):
         f"```json\n{FOUR}\n```",
         f"Here is my {{grade}}: {FOUR} I hope that helps.",
         f'<think>Perhaps {{"score": 1}}</think>{FOUR}',
+        f'Perhaps {{"score": 1}}</think>{FOUR}',
+        f'<think>A draft: {{"critique": "Nea</think>{FOUR}',
         FOUR.replace("4", '"4"'),
     ],
 )
 def test_a_score_is_read_however_it_is_wrapped(model, reply):
     result = grade(model(lambda request: reply), scale=(1, 5))
     assert result == Result("scored", 4, "Nearly {all} there.")
+
+
+@pytest.mark.parametrize("critique", ["It shows a stray </think> tag.", "Long. " * 8_000], ids=len)
+def test_a_critique_may_say_anything(model, critique):
+    url = model(lambda request: f'{{"critique": "{critique}", "score": 0}}')
+    assert grade(url) == Result("failed", 0, critique)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +62,9 @@ def test_a_score_is_read_however_it_is_wrapped(model, reply):
         '{"critique": "Fine."}',
         "4",
         '<think>Perhaps {"score": 1}',
+        'Perhaps {"score": 1}</think>I cannot say.',
+        '{"critique": "It asks for {"score": 5}, unquoted", "score": 1}',
+        '{"critique": "It says "hi" and {"score": 5}", "score": 1}',
         '{"a":' * 5_000,
     ],
     ids=lambda reply: reply[:30],
@@ -157,10 +168,19 @@ def test_rejected_parameters_are_adapted_once_and_remembered(model):
     assert requests[-1].keys() == {"model", "messages", "max_completion_tokens", "response_format"}
 
 
-def test_an_overlong_prompt_is_not_taken_for_a_rejected_parameter(model):
-    script, requests = replying(Failure(400, "max_tokens is too large for the context"), FOUR)
+@pytest.mark.parametrize(
+    "answers",
+    [
+        [Failure(400, "max_tokens is too large for the context")],
+        [Failure(400, "This prompt is not allowed: 'What temperature is it?'")] * 2,
+        [completion("length", content=""), Failure(400, "max_tokens is at most 4096"), FOUR],
+    ],
+    ids=["an overlong prompt", "a quoted prompt", "the larger try"],
+)
+def test_trouble_with_one_call_changes_no_later_one(model, answers):
+    script, requests = replying(*answers, FOUR)
     assert grade(model(script), times=2, scale=(1, 5)).value == 4
-    assert requests[0].keys() == requests[1].keys()
+    assert requests[0] == requests[-1]
 
 
 @pytest.mark.parametrize(("second", "value"), [(FOUR, 4), (completion("length", content=""), None)])

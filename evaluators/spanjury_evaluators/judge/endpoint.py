@@ -19,6 +19,9 @@ _OUT_OF_QUOTA = re.compile(
 )
 _FORMAT_WORDS = ("response_format", "json_schema", "json_object", "structured output")
 
+# Ways of asking, by name, each as a parameter and its value.
+_Forms = dict[str, tuple[str, Any]]
+
 
 class CallError(Exception):
     """This request failed. The next may not."""
@@ -53,20 +56,21 @@ class Endpoint:
         self._model = model
         self._temperature = temperature
         self._transport = Transport(base_url, key, timeout)
-        # The forms that it has rejected. Ollama knows only `max_tokens`, so that comes first.
-        self._rejected: set[str] = set()
+        # The forms that it rejected on the way to its first answer. Any other rejection may be
+        # about one request alone.
+        self._rejected: set[str] | None = None
 
     async def complete(
         self, messages: Sequence[dict[str, str]], schema: dict[str, Any], max_tokens: int
     ) -> Any:
-        failures = 0
+        failures, rejected = 0, set(self._rejected or ())
         while True:
-            forms = self._forms(schema, max_tokens)
+            forms = self._forms(schema, max_tokens, rejected)
             try:
-                return await self._send(messages, dict(forms.values()), max_tokens)
+                completion = await self._send(messages, dict(forms.values()), max_tokens)
             except RequestError as error:
-                if rejected := _rejected_form(error, forms):
-                    self._rejected.add(rejected)
+                if form := _rejected_form(error, forms):
+                    rejected.add(form)
                     continue
                 problem = self._describe(error)
                 if _needs_a_person(error) or (error.wait or 0) > _LONGEST_WAIT_SECONDS:
@@ -76,21 +80,26 @@ class Endpoint:
                     raise CallError(problem, _may_pass(error)) from error
                 backoff = FIRST_WAIT_SECONDS * 4 ** (failures - 1) * random.uniform(0.75, 1)
                 await asyncio.sleep(error.wait or backoff)
+            else:
+                if self._rejected is None:
+                    self._rejected = rejected
+                return completion
 
     async def close(self) -> None:
         await self._transport.close()
 
-    def _forms(self, schema: dict[str, Any], max_tokens: int) -> dict[str, tuple[str, Any]]:
+    def _forms(self, schema: dict[str, Any], max_tokens: int, rejected: set[str]) -> _Forms:
         """For each thing that is asked, the first way of asking that has not been rejected."""
-        choices: list[dict[str, tuple[str, Any]]] = [
+        choices: list[_Forms] = [
             {"temperature": ("temperature", self._temperature)},
+            # Ollama knows only the first.
             {name: (name, max_tokens) for name in ("max_tokens", "max_completion_tokens")},
             {
                 "json_schema": ("response_format", {"type": "json_schema", "json_schema": schema}),
                 "json_object": ("response_format", {"type": "json_object"}),
             },
         ]
-        usable = ([name for name in ways if name not in self._rejected] for ways in choices)
+        usable = ([name for name in ways if name not in rejected] for ways in choices)
         return {
             names[0]: ways[names[0]] for names, ways in zip(usable, choices, strict=True) if names
         }
@@ -120,7 +129,7 @@ class Endpoint:
         return f"The call to {self._transport.host} failed: {text[:1_000]}"
 
 
-def _rejected_form(error: RequestError, forms: dict[str, tuple[str, Any]]) -> str | None:
+def _rejected_form(error: RequestError, forms: _Forms) -> str | None:
     # A message about an overlong prompt may mention the token limit too.
     if error.status not in (400, 422) or "context" in error.said:
         return None

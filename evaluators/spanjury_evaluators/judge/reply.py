@@ -4,10 +4,10 @@ import json
 import math
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-_THINKING = re.compile(r"\A.*</(?:think|thinking)>", re.DOTALL)
-_LONGEST = 32_000
+_LANDMARK = re.compile(r'(?P<object>\{\s*")|(?P<thought></think(?:ing)?>)|"score"\s*:')
 
 
 class Choice(NamedTuple):
@@ -37,17 +37,18 @@ def text_of(choice: Choice) -> str:
 
 def last_object(reply: str, keys: Collection[str]) -> dict[str, Any]:
     """Models wrap JSON in fences and prose, and a draft comes before the final verdict."""
-    text = _THINKING.sub("", reply[-_LONGEST:])
     decoder, last, end = json.JSONDecoder(strict=False), None, 0
-    is_still_thinking = text.lstrip().startswith("<think")
-    while not is_still_thinking and (start := text.find("{", end)) >= 0:
-        try:
-            found, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            end = start + 1
+    is_thinking = reply.lstrip().startswith("<think")
+    while mark := _LANDMARK.search(reply, end):
+        end = mark.start() + 1
+        if mark["object"]:
+            with suppress(ValueError, RecursionError):
+                found, end = decoder.raw_decode(reply, mark.start())
+                last = found if found.keys() & set(keys) else last
         else:
-            last = found if found.keys() & set(keys) else last
-    if last is None:
+            # What came before was thinking, or was quoted in a verdict that is not JSON.
+            last, is_thinking = None, is_thinking and not mark["thought"]
+    if last is None or is_thinking:
         raise ValueError(f"The judge's reply has no JSON object with a score: {reply[:200]!r}")
     return dict(last)
 
