@@ -1,3 +1,4 @@
+import datetime
 import uuid
 
 import pytest
@@ -79,6 +80,10 @@ def test_a_version_changes_with_what_scores_and_not_with_what_selects():
 
 LISTINGS = {"type": "item_count", "path": "$.listings"}
 NAMED = {"type": "object", "required": ["name"], "properties": {"name": {"pattern": "^(a+)+$"}}}
+NESTED = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "properties": {"name": {"pattern": r"^\pL$"}, "part": {"$ref": "#"}},
+}
 FIND = {"type": "tool_called", "tool": "find", "arguments": NAMED}
 
 
@@ -136,6 +141,7 @@ def called(*arguments, name="find"):
             "failed: It breaks the schema: at $, 'name' is",
         ),
         ({"type": "json_schema", "schema": NAMED}, f'{{"name": "{"a" * 99}!"}}', "failed"),
+        ({"type": "json_schema", "schema": NESTED}, '{"part": {"name": "é"}}', "passed"),
         ({"type": "json_schema", "schema": {"$ref": "http://127.0.0.1:1/s"}}, "1", "errored"),
         ({**LISTINGS, "min": 1, "max": 1}, '{"listings": [[1, 2]]}', "passed"),
         (
@@ -175,3 +181,16 @@ def test_each_rule_says_what_it_found(rule, sample, outcome):
     checker = Evaluator.model_validate({"name": "n", "rule": rule}).rule
     result = checker.check(Sample(output=sample) if isinstance(sample, str) else Sample(**sample))
     assert f"{result.status}: {result.comment}".startswith(outcome)
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ({"properties": {"name": {"pattern": "^(?!a)"}}}, "name.pattern.*no lookaround"),
+        ({"properties": {200: {}, "name": {}}}, "put .* in quotes"),
+        ({"enum": [datetime.date(2026, 1, 1)]}, "put .* in quotes"),
+    ],
+)
+def test_a_schema_that_could_not_be_applied_is_refused_at_once(schema, cause):
+    with pytest.raises(ValueError, match=cause):
+        Evaluator(name="n", rule={"type": "json_schema", "schema": schema})

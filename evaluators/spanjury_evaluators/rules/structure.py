@@ -21,12 +21,18 @@ def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[jsonschema.V
 
 
 _Validator = jsonschema.validators.extend(jsonschema.Draft202012Validator, {"pattern": _pattern})
+_PATTERNS = jsonschema.FormatChecker(formats=())
+_PATTERNS.checks("regex", ValueError)(lambda value: not isinstance(value, str) or compiled(value))
 
 
 def _checked(schema: dict[str, Any]) -> dict[str, Any]:
+    if json.loads(json.dumps(schema, skipkeys=True, default=str)) != schema:
+        raise ValueError("is not JSON; put dates, and keys such as 200 or true, in quotes")
     try:
-        _Validator.check_schema(schema, format_checker=None)
+        _Validator.check_schema(schema, format_checker=_PATTERNS)
     except jsonschema.SchemaError as error:
+        if error.cause:
+            raise ValueError(f"has a pattern at {error.json_path} that {error.cause}") from None
         raise ValueError(f"is not a JSON Schema: at {error.json_path}, {error.message}") from None
     return schema
 
@@ -35,6 +41,8 @@ Schema = Annotated[dict[str, Any], AfterValidator(_checked)]
 
 
 def violation(schema: dict[str, Any], value: Any) -> str | None:
+    # Where a `$ref` leads back to a `$schema`, the library goes on with its own patterns.
+    schema = {key: part for key, part in schema.items() if key != "$schema"}
     # With a registry of its own, a `$ref` to a URL is never fetched.
     errors = _Validator(schema, registry=Registry()).iter_errors(value)
     error = next(errors, None)
