@@ -200,3 +200,9 @@ def test_a_damaged_file_is_read_or_refused(format, damage, at):
     except FileError:
         return
     assert rows
+
+
+def test_a_files_own_row_id_is_a_column_like_any_other():
+    said = [{"role": "user", "content": "Q"}]
+    line = {"row_id": 7, "messages": [*said, {"role": "assistant", "content": "A"}]}
+    assert read(json.dumps(line), "a.jsonl") == [Row("Q", said, "A", metadata={"row_id": 7})]

@@ -16,7 +16,7 @@ Record = dict[str, Any]
 Records = Iterator[tuple[str, Record]]
 
 # An export has this column, for joining it to results. It follows from the others.
-ROW_ID = "row_id"
+ROW_ID = "spanjury_id"
 NAME_THE_COLUMN = "If another column holds the input, name it, as in --column input=NAME"
 
 _TRACE_ID = re.compile("[0-9a-f]{32}")
@@ -64,7 +64,7 @@ def row_of(record: Record, columns: Mapping[str, str]) -> Row:
         messages=messages or (),
         output=output,
         expected=_text(given, "expected"),
-        context=_documents(given.get("context")) or (),
+        context=documents_in(given.get("context")) or (),
         tool_calls=calls or (),
         metadata=_structured(given, "metadata", dict) | rest,
         origin=origin,
@@ -116,7 +116,7 @@ def _structured(given: Record, field: str, kind: type) -> Any:
     return value
 
 
-def _documents(context: Any) -> list[str]:
+def documents_in(context: Any) -> list[str]:
     """Text that is not a JSON list is one document."""
     if isinstance(context, str) and context.startswith("["):
         with suppress(ValueError):
