@@ -1,8 +1,10 @@
 import json
+from hashlib import sha256
 from xml.etree import ElementTree
 
 import pytest
 
+from spanjury_evaluators.plugin.jury import Function
 from spanjury_server.demo.stand_in import Failure
 from tests.evaluators.test_judging_in_parts import by_schema
 from tests.offline.conftest import HEADER, python, write_rows
@@ -199,3 +201,38 @@ def test_origin():
     result = python("-m", "pytest", cwd=tmp_path)
     assert "2 passed" in result.stdout, result.stdout
     assert "Spanjury" not in result.stdout
+
+
+def test_checks_keywords_are_read_as_a_rows_columns_are(project):
+    result = project(
+        """
+        from pydantic import create_model
+
+        def sees(sample):
+            assert (sample.context, sample.expected) == (["One document"], "3")
+            return True
+
+        @gate("sees", rule=sees)
+        @gate("found", rule={"type": "tool_called", "tool": "find"})
+        def test_it():
+            call = create_model("Call", function=dict)(function={"name": "find", "arguments": "{}"})
+            check(3, context="One document", expected=3, tool_calls=[call])
+
+        @gate("found", rule={"type": "tool_called", "tool": "f", "arguments": {"required": ["q"]}})
+        def test_with_anthropics_call():
+            check("", tool_calls=[{"type": "tool_use", "name": "f", "input": {"q": 1}}])
+
+        @gate("none", rule=lambda sample: [*sample.tool_calls, *sample.context] == [])
+        def test_with_none():
+            check("", tool_calls=None, context=None)
+    """
+    )
+    result.assert_outcomes(passed=3)
+
+
+def test_a_lambdas_version_is_of_its_own_source():
+    listed = Function(lambda s: s.output in {"yes", "no"})
+    assert listed.version == sha256(b'lambda s: s.output in {"yes", "no"}').hexdigest()[:8]
+    one = Function(lambda s: all(word != "a" for word in s.output))
+    other = Function(lambda s: all(word != "b" for word in s.output))
+    assert one.version != other.version

@@ -18,7 +18,7 @@ def checked_messages(messages: list[Any]) -> list[dict[str, Any]]:
 
 
 def checked_calls(calls: Any) -> list[dict[str, Any]]:
-    """As a Sample has them, from that shape or OpenAI's."""
+    """As a Sample has them, from that shape, OpenAI's or Anthropic's."""
     if not isinstance(calls, list):
         raise ValueError("needs a list as its tool_calls")
     return [_call(call) for call in calls]
@@ -43,7 +43,7 @@ def _call(call: Any) -> dict[str, Any]:
     function = call.get("function", call) if isinstance(call, dict) else None
     if not isinstance(function, dict) or "name" not in function:
         raise ValueError('needs {"name": ..., "arguments": ...} as each tool call')
-    arguments = function.get("arguments")
+    arguments = function.get("arguments", function.get("input"))
     if function is not call and isinstance(arguments, str):
         with suppress(ValueError):
             arguments = values.sound(values.parsed(arguments), depth=3)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import pytest
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 from spanjury_evaluators.datasets import Row
+from spanjury_evaluators.datasets.messages import checked_calls
+from spanjury_evaluators.datasets.records import documents_in
 from spanjury_evaluators.plugin import wording
 from spanjury_evaluators.plugin.jury import Jury
 from spanjury_evaluators.plugin.plan import Plan
@@ -47,9 +49,9 @@ class Attempt:
             _running.pop()
 
     def check(self, output: object, fields: Mapping[str, Any]) -> None:
-        text = output if isinstance(output, str) else "" if output is None else _json(output)
         # A row's own tool calls led to the row's own output.
-        sample = replace(self._row.sample(), **{"output": text, "tool_calls": (), **fields})
+        given = {"output": output, "tool_calls": (), **fields}
+        sample = replace(self._row.sample(), **{name: _read(name, given[name]) for name in given})
         jurors = self._plan.jurors
         for name, result in zip(
             jurors, self._jury.evaluate([*jurors.values()], sample), strict=True
@@ -57,7 +59,7 @@ class Attempt:
             needs_mark = any(g.evaluator == name and g.floor is None for g in self._plan.gates)
             if result.status == "scored" and needs_mark:
                 result = Result.error(_NO_PASS_MARK.format(result.value))
-            self._keep(name, result, text)
+            self._keep(name, result, sample.output)
 
     def end_unfinished(self, result: Result) -> None:
         """For a test that crashed or was skipped, perhaps with more answers still to check."""
@@ -105,5 +107,22 @@ def cut(text: str) -> str:
     return text[:LONGEST_TEXT].encode(errors="replace").decode()
 
 
-def _json(value: object) -> str:
-    return to_json(value, fallback=str).decode()
+def _read(field: str, value: Any) -> Any:
+    """As a file's column would be, from whatever objects the application has at hand."""
+    match field:
+        case "input" | "output" | "system_prompt":
+            return "" if value is None else _text(value)
+        case "expected":
+            return None if value is None else _text(value)
+        case "context":
+            return documents_in(to_jsonable_python(value, fallback=str))
+        case "tool_calls":
+            try:
+                return checked_calls(to_jsonable_python(value or [], fallback=str))
+            except ValueError as error:
+                pytest.fail(f"check() {error}", pytrace=False)
+    return value
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else to_json(value, fallback=str).decode()

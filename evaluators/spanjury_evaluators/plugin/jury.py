@@ -1,5 +1,6 @@
 """Finds the evaluator that a gate names, and runs it."""
 
+import ast
 import asyncio
 import hashlib
 import inspect
@@ -88,14 +89,15 @@ class Jury:
 
 
 def _source(function: Callable[[Sample], Any]) -> str:
-    if getattr(function, "__name__", "") == "<lambda>":  # whose source would take in the whole test
-        code = function.__code__
-        constants = [one for one in code.co_consts if not inspect.iscode(one)]
-        return repr((code.co_code, code.co_names, constants))
     try:
-        return inspect.getsource(function)
+        if getattr(function, "__name__", "") != "<lambda>":
+            return inspect.getsource(function)
+        # inspect would give the whole test that a lambda decorates.
+        file, line = "".join(inspect.findsource(function)[0]), function.__code__.co_firstlineno
     except (OSError, TypeError):
         return type(function).__qualname__
+    nodes = (n for n in ast.walk(ast.parse(file)) if isinstance(n, ast.Lambda) and n.lineno == line)
+    return "".join(ast.get_source_segment(file, node) or "" for node in nodes)
 
 
 def _run(loop: asyncio.AbstractEventLoop) -> None:
