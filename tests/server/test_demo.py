@@ -23,7 +23,12 @@ def test_the_demo_overrules_its_judge_says_it_is_simulated_and_stays_up(tmp_path
             assert "The judge and people disagree" in by_labels
             assert re.search(r"no_uuid +9\d\.\d% pass", printed)
             assert "the labels are simulated" in printed
-            traces = Client(re.search(r"http://[\d.:]+", printed)[0]).all_traces()
+            server = Client(re.search(r"http://[\d.:]+", printed)[0])
+            overview, traces = server.get("overview"), server.all_traces()
+            before, after = overview["releases"]["no_uuid"]
+            assert (before["group"], after["group"]) == ("1.0", "1.1")
+            assert before["failed"] > 3 * after["failed"] > 0
+            assert overview["summary"]["cost"] > 0
             assert len(traces) == 1_200
             assert {t["origin"] for t in traces} == {"real", "test", "synthetic"}
             assert {t["feature"] for t in traces} == {"diary_summary", "contact_lookup"}

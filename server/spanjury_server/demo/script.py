@@ -4,13 +4,15 @@ import json
 import random
 from typing import Any
 
-from spanjury_server.demo.app import CONTACT_PROMPT, SUMMARY_PROMPTS
+from spanjury_server.demo.app import CONTACT_PROMPTS, SUMMARY_PROMPTS
 from spanjury_server.demo.stand_in import Failure
 from spanjury_server.demo.traffic import EVENTS
 
 # The chance that a summary keeps each event, and that it adds something that never happened.
 _RECALL = {SUMMARY_PROMPTS["short"]: 0.78, SUMMARY_PROMPTS["wordy"]: 0.9}
 _INVENTION = {SUMMARY_PROMPTS["short"]: 0.03, SUMMARY_PROMPTS["wordy"]: 0.65}
+# In percent, the chance that an answer shows a bare id.
+_LEAKS = {CONTACT_PROMPTS["1.0"]: 20, CONTACT_PROMPTS["1.1"]: 3}
 _INVENTED = (
     "An old friend came by for tea.",
     "The evening ended with a long call home.",
@@ -32,11 +34,12 @@ def reply(request: dict[str, Any]) -> str | Failure:
         sentences = [f"The writer {', '.join(kept) or 'had a day'}."]
         sentences += [rng.choice(_INVENTED)] * (rng.random() < _INVENTION[system])
         return " ".join(sentences + [_FLOURISH] * (system == SUMMARY_PROMPTS["wordy"]))
-    record = json.loads(system.removeprefix(CONTACT_PROMPT))
+    prompt, _, given = system.partition("\n")
+    record = json.loads(given)
     answer = f"Your {record['role']}'s number is {record['phone']}"
     answers = {
-        f"{answer}: {{{{ contact:{record['id']} }}}}": 88,
-        f"{answer} (contact {record['id']}).": 8,
+        f"{answer}: {{{{ contact:{record['id']} }}}}": 96 - _LEAKS[prompt],
+        f"{answer} (contact {record['id']}).": _LEAKS[prompt],
         "Sorry, I could not find that contact.": 4,
     }
     return rng.choices(list(answers), list(answers.values()))[0]

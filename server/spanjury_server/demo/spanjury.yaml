@@ -1,6 +1,8 @@
 # The demo fills in the judge's model and endpoint.
 sampling:
   rate: 0.1
+prices:
+  simulated: {input: 3, output: 15}
 evaluators:
   - name: no_uuid
     rule: no_uuid

@@ -26,14 +26,14 @@ from spanjury_server.cli.progress import progress
 from spanjury_server.cli.summary import print_summary
 from spanjury_server.config import Config
 from spanjury_server.demo import script, traffic
-from spanjury_server.demo.app import Assistant
+from spanjury_server.demo.app import CONTACT_PROMPTS, Assistant
 from spanjury_server.demo.stand_in import stand_in
 
 _CONFIG = Path(__file__).with_name("spanjury.yaml")
 _CALLERS = 4
 _PATIENCE_SECONDS = 240
 _SIMULATED = (
-    "The answers, the judge's scores and the labels are simulated, by a script that stands in "
+    "The answers, their price, the judge's scores and the labels are simulated: a script stands in "
     "for a model and for a reviewer."
 )
 _REVIEWER = "simulated reviewer"
@@ -62,7 +62,7 @@ def run(real: Model | None, requests: int, data: Path | None, port: int, *, stay
         os.environ.setdefault("OTEL_SERVICE_NAME", "spanjury-demo")
         spanjury.init(endpoint=url)
         earlier = get(url, "summary")["traces"]
-        _call_the_app(Assistant(client, model.model), requests)
+        _call_the_app([Assistant(client, model.model, one) for one in CONTACT_PROMPTS], requests)
         summary = _await_scores(url, earlier, requests)
         say("\nAll traffic, of which sampling keeps a tenth and whatever is of interest\n", "bold")
         print_summary(summary)
@@ -111,10 +111,10 @@ def _try_once(client: openai.OpenAI, model: str) -> None:
         ) from error
 
 
-def _call_the_app(assistant: Assistant, requests: int) -> None:
+def _call_the_app(releases: list[Assistant], requests: int) -> None:
     def request(number: int) -> None:
         with suppress(openai.OpenAIError):  # its trace records it
-            traffic.make_request(assistant, number)
+            traffic.make_request(releases[number * len(releases) // requests], number)
 
     callers = ThreadPoolExecutor(_CALLERS)
     try:
