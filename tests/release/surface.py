@@ -34,7 +34,7 @@ def commands(command=None, path="spanjury"):
 
 
 def flags():
-    for path, command in commands():
+    for path, command in [("spanjury", get_command(app)), *commands()]:
         names = (name for one in command.params for name in (*one.opts, *one.secondary_opts))
         yield f"{path} {' '.join(names)}"
     added = []

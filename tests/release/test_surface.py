@@ -17,6 +17,7 @@ INTRODUCTION = """# Commands
 This page is generated from `--help`. A command that has `--url` calls the server there, or at
 `SPANJURY_URL`, with the [key](access.md) in `SPANJURY_API_KEY`. `--json` prints the
 [API's answer](api.md) as it is. FILTERS are the [API's filters](api.md#filters), as options.
+`spanjury --version` prints the version.
 """
 COMMON = {"url": "[--url URL]", "as_json": "[--json]"}
 

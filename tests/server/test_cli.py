@@ -1,6 +1,8 @@
 import json
 import socket
 import subprocess
+import tomllib
+from pathlib import Path
 
 import pytest
 from inline_snapshot import snapshot
@@ -9,7 +11,7 @@ from typer.testing import CliRunner
 
 from spanjury_server.cli import app
 from tests.payloads import UUID, chat, span, trace_id
-from tests.servers import SPANJURY
+from tests.servers import SPANJURY, eventually
 
 HOSTILE = "[bold]x[/nothing] :smile: \x1b]0;title\x07"
 
@@ -100,6 +102,16 @@ def test_a_failure_is_one_line(server):
             result = subprocess.run(command, capture_output=True, text=True)
             assert (result.returncode, result.stderr.count("\n")) == (1, 1)
             assert line in result.stderr
+
+
+def test_a_label_is_told_from_the_score_that_it_checks(run, server):
+    run("label", "no_uuid", trace_id(1), "pass")
+    assert eventually(lambda: "no_uuid (human)" in run("traces"))
+
+
+def test_the_version():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert CliRunner().invoke(app, ["--version"]).output == f"spanjury {project['version']}\n"
 
 
 def test_no_command_hides_another_of_its_name():

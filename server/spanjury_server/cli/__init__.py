@@ -1,6 +1,9 @@
 """The `spanjury` command. Each subcommand imports the server only if it runs one."""
 
 import sys
+from collections.abc import Callable
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -11,14 +14,12 @@ from spanjury_server.cli import (
     backup,
     calibrate,
     check,
-    datasets,
     delete,
     demo,
     evaluate,
     evaluators,
     experiment,
     init,
-    offline,
     review,
     scores,
     serve,
@@ -26,6 +27,22 @@ from spanjury_server.cli import (
     trace,
     traces,
 )
+from spanjury_server.cli.datasets import dataset, finetune, sheet
+from spanjury_server.cli.offline import runs, synthesize
+
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Set up": (demo.demo, init.init, check.check, serve.serve),
+    "Read traffic": (summary.summary, traces.traces, trace.trace, scores.scores),
+    "Score and compare": (
+        evaluators.evaluators,
+        evaluate.evaluate,
+        experiment.experiment,
+        experiment.compare_cohorts,
+    ),
+    "Review": (review.review, review.label, agreement.agreement, calibrate.calibrate),
+    "Test and train": (synthesize.synthesize, runs.runs, runs.compare_runs, finetune.finetune),
+    "Look after the store": (delete.delete, backup.backup, backup.restore),
+}
 
 app = typer.Typer(
     help="OpenTelemetry tracing and online evaluation for LLM apps.",
@@ -33,30 +50,26 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
-    demo.demo,
-    init.init,
-    check.check,
-    serve.serve,
-    summary.summary,
-    traces.traces,
-    trace.trace,
-    scores.scores,
-    evaluators.evaluators,
-    evaluate.evaluate,
-    review.review,
-    review.label,
-    agreement.agreement,
-    calibrate.calibrate,
-    experiment.experiment,
-    experiment.compare_cohorts,
-    delete.delete,
-    backup.backup,
-    backup.restore,
-):
-    app.command()(command)
-datasets.register(app)
-offline.register(app)
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(sheet.app, name="sheet", rich_help_panel="Review")
+app.add_typer(dataset.app, name="dataset", rich_help_panel="Test and train")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"spanjury {metadata.version('spanjury')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -4,7 +4,8 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 from spanjury._client import get
-from spanjury_server.cli.options import DEFAULT_URL, AsJson, Filters, Url, with_filters
+from spanjury_server.cli.filters import Filters, with_filters
+from spanjury_server.cli.options import DEFAULT_URL, AsJson, Url
 from spanjury_server.cli.output import Json, one_line, say, show, table
 
 _MEASURES = {

@@ -7,8 +7,8 @@ from typer import Argument
 
 from spanjury._client import download
 from spanjury_evaluators.errors import UserError
-from spanjury_server.cli.options import DEFAULT_URL, USUAL_CONFIG, USUAL_DATA, ConfigFile, Data, Url
-from spanjury_server.cli.output import say
+from spanjury_server.cli.options import DEFAULT_URL, USUAL_DATA, ConfigFile, Data, Url, read_config
+from spanjury_server.cli.output import counted, say
 
 
 def backup(
@@ -37,17 +37,14 @@ def restore(
 ) -> None:
     """Fill a new store from a backup, before a server is started on it."""
     from spanjury_server import store
-    from spanjury_server.config import Config, load
     from spanjury_storage import backup as backups
     from spanjury_storage.errors import StoreError
 
-    storage = (
-        load(config or USUAL_CONFIG) if config or USUAL_CONFIG.exists() else Config()
-    ).storage
-    place = store.server_of(storage) or data
+    settings, _ = read_config(config)
+    place = store.server_of(settings.storage) or data
     try:
-        with backups.opened(file) as archive, store.opened(place, storage.cluster) as db:
+        with backups.opened(file) as archive, store.opened(place, settings.storage.cluster) as db:
             traces = backups.restore(db, archive)
     except StoreError as error:
         raise UserError(str(error)) from None
-    say(f"Restored {traces:,} trace{'s' * (traces != 1)} into {place}.")
+    say(f"Restored {counted(traces, 'trace')} into {place}.")

@@ -5,7 +5,7 @@ from typer import Option
 from spanjury._client import call
 from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.options import DEFAULT_URL, AsJson, Url
-from spanjury_server.cli.output import Json, say, show
+from spanjury_server.cli.output import Json, counted, say, show
 from spanjury_server.cli.trace import trace_path
 
 
@@ -26,4 +26,4 @@ def delete(
 
 def _print_deleted(answer: Json) -> None:
     count = answer["deleted"]
-    say(f"Deleted {count:,} trace{'s' * (count != 1)}." if count else "No such traces are stored.")
+    say(f"Deleted {counted(count, 'trace')}." if count else "No such traces are stored.")

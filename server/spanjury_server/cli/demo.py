@@ -4,19 +4,14 @@ from typing import Annotated
 from typer import Option
 
 from spanjury_evaluators.errors import UserError
-from spanjury_server.cli.options import DEFAULT_PORT, Port
+from spanjury_server.cli.options import DEFAULT_PORT, ApiKeyEnv, BaseUrl, Port
 from spanjury_server.cli.serve import log_warnings
 
 
 def demo(
     model: Annotated[str | None, Option(help="A real model, for the app and the judge.")] = None,
-    base_url: Annotated[
-        str | None, Option(help="The model's OpenAI-compatible endpoint.", show_default="OpenAI")
-    ] = None,
-    api_key_env: Annotated[
-        str | None,
-        Option(help="The variable that holds its key.", show_default="OPENAI_API_KEY, for OpenAI"),
-    ] = None,
+    base_url: BaseUrl = None,
+    api_key_env: ApiKeyEnv = None,
     requests: Annotated[
         int | None,
         Option(min=1, max=100_000, help="How many to make.", show_default="1200; 60 with --model"),

@@ -4,13 +4,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from spanjury_evaluators.errors import UserError
-from spanjury_server.cli.datasets.files import Encoding
+from spanjury_server.cli.datasets.files import ENCODING_HELP
 from spanjury_server.cli.going_back import evaluate_past
 from spanjury_server.cli.options import DEFAULT_URL, USUAL_CONFIG, Url, Yes
 
 _GOES_WITH = {
     "--since": {"--until", "--rate"},
-    "--file": {"--config", "--output", "--labels", "--column"},
+    "--file": {"--config", "--output", "--labels", "--column", "--encoding"},
     "--dataset": {"--config", "--output", "--labels"},
 }
 
@@ -25,7 +25,9 @@ def _rows(help: str, *names: str, **more: Any) -> Any:
 
 def evaluate(
     name: Annotated[str, Argument(help="An evaluator in the config file.")],
-    since: Annotated[str | None, _past("Score traffic from this age, such as 7d, or time.")] = None,
+    since: Annotated[
+        str | None, _past("Score traffic since an age, such as 7d, or a time.")
+    ] = None,
     until: Annotated[str | None, _past("An age or a time.", show_default="now")] = None,
     rate: Annotated[str | None, _past("The share of it to score.", show_default="all")] = None,
     file: Annotated[Path | None, _rows("Score this file's rows. It needs no server.")] = None,
@@ -33,12 +35,15 @@ def evaluate(
     config: Annotated[
         Path | None, _rows("The config file.", show_default=str(USUAL_CONFIG))
     ] = None,
-    output: Annotated[Path | None, _rows("The file of results.", "--output", "-o")] = None,
+    output: Annotated[
+        Path | None,
+        _rows("The file of results.", "--output", "-o", show_default="SOURCE.NAME.VERSION.jsonl"),
+    ] = None,
     labels: Annotated[str | None, _rows("A column of people's labels, to compare with.")] = None,
     column: Annotated[
-        list[str] | None, _rows("A field and its column, as in output=Reply.")
+        list[str] | None, _rows("A field and its column, as in output=Reply. Repeatable.")
     ] = None,
-    encoding: Encoding = "utf-8",
+    encoding: Annotated[str | None, _rows(ENCODING_HELP, show_default="utf-8")] = None,
     yes: Yes = False,
     url: Url = DEFAULT_URL,
 ) -> None:
@@ -46,7 +51,7 @@ def evaluate(
     _check(
         {"--since": since, "--file": file, "--dataset": dataset},
         {"--until": until, "--rate": rate, "--config": config, "--output": output}
-        | {"--labels": labels, "--column": column},
+        | {"--labels": labels, "--column": column, "--encoding": encoding},
     )
     if since is not None:
         evaluate_past(url, name, since, until, rate, yes=yes)
@@ -57,7 +62,7 @@ def evaluate(
     from spanjury_server.cli.offline.batch import evaluate_rows
 
     if file:
-        source, rows = file.stem, read_rows(file, mapped_columns(column or ()), encoding)
+        source, rows = file.stem, read_rows(file, mapped_columns(column or ()), encoding or "utf-8")
     else:
         source, rows = str(dataset), fetch_rows(url, str(dataset))
     evaluate_rows(name, rows, source, config or USUAL_CONFIG, output, labels, yes=yes)

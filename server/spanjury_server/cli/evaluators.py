@@ -1,20 +1,12 @@
-from typing import Annotated
-
-from typer import Option
-
 from spanjury._client import get
 from spanjury_server.cli import output
-from spanjury_server.cli.options import DEFAULT_URL, AsJson, Url
+from spanjury_server.cli.options import DEFAULT_URL, AsJson, Since, Url
 from spanjury_server.cli.output import Json, say
 
 _COUNTS = ("matched", "sampled", "passed", "failed", "scored", "skipped", "errored", "waiting")
 
 
-def evaluators(
-    since: Annotated[str | None, Option(help="An age such as 7d, or a time.")] = None,
-    url: Url = DEFAULT_URL,
-    as_json: AsJson = False,
-) -> None:
+def evaluators(since: Since = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
     """What each rule and judge has matched, scored and spent, and what holds it up."""
     output.show(get(url, "evaluators", since=since), as_json, _print_evaluators)
 

@@ -7,7 +7,8 @@ from typer import Argument, Option
 from spanjury._client import get
 from spanjury_server.cli import output
 from spanjury_server.cli.estimates import print_estimates
-from spanjury_server.cli.options import DEFAULT_URL, AsJson, Filters, Url, with_filters
+from spanjury_server.cli.filters import Filters, with_filters
+from spanjury_server.cli.options import DEFAULT_URL, AsJson, Url
 from spanjury_server.cli.output import Json, say, show
 
 Metric = Annotated[

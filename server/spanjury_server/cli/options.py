@@ -1,75 +1,43 @@
 """Options that several commands take."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-Url = Annotated[str, Option(envvar="SPANJURY_URL", help="The server's address.")]
-AsJson = Annotated[bool, Option("--json", help="Print the API's answer as JSON.")]
-Limit = Annotated[int, Option(help="How many traces.")]
-Cursor = Annotated[str | None, Option(help="Go on from where an earlier page ended.")]
-Port = Annotated[
-    int, Option(min=0, max=65_535, help="For OTLP/HTTP and the API; 0 picks a free one.")
-]
-Yes = Annotated[bool, Option("--yes", "-y", help="Accept the cost without being asked.")]
-ConfigFile = Annotated[
-    Path | None, Option(help="The config file.", show_default="spanjury.yaml, if there is one")
-]
-Data = Annotated[Path, Option(help="The folder of the embedded store.")]
-Filters = dict[str, Any]
+if TYPE_CHECKING:
+    from spanjury_server.config import Config
 
 USUAL_CONFIG = Path("spanjury.yaml")
 USUAL_DATA = Path("spanjury-data")
 DEFAULT_PORT = 4318
 DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
 
-_FILTERS: dict[str, tuple[type, str]] = {
-    "feature": (str, "The product feature."),
-    "origin": (str, "real, test, synthetic, unknown or all."),
-    "experiment": (str, "In this experiment."),
-    "variant": (str, "Given this variant."),
-    "user": (str, "The user's id."),
-    "session": (str, "The session's id."),
-    "service": (str, "The service's name."),
-    "version": (str, "The service's version."),
-    "model": (str, "With a call to this model."),
-    "error": (bool, "With an error, or without."),
-    "kept": (bool, "Kept by sampling, or not."),
-    "slower_than": (str, "That took longer than this, such as 10s."),
-    "q": (str, "Containing this text, in any case."),
-    "since": (str, "An age such as 7d, or a time such as 2026-12-25T09:00Z."),
-    "until": (str, "An age or a time."),
-    "score": (str, "With a score of this name."),
-    "score_source": (str, "rule, judge, human or user."),
-    "score_status": (str, "passed, failed, scored, skipped, errored or pending."),
-    "score_min": (float, "With a score of at least this."),
-    "score_max": (float, "With a score of at most this."),
-}
+Url = Annotated[str, Option(envvar="SPANJURY_URL", help="The server's address.")]
+AsJson = Annotated[bool, Option("--json", help="Print the API's answer as JSON.")]
+Limit = Annotated[int, Option(help="How many traces.")]
+Cursor = Annotated[str | None, Option(help="Go on from where an earlier page ended.")]
+Since = Annotated[str | None, Option(help="An age such as 7d, or a time.")]
+Port = Annotated[
+    int, Option(min=0, max=65_535, help="For OTLP/HTTP and the API; 0 picks a free one.")
+]
+Yes = Annotated[bool, Option("--yes", "-y", help="Accept the cost without being asked.")]
+Data = Annotated[Path, Option(help="The folder of the embedded store.")]
+BaseUrl = Annotated[
+    str | None, Option(help="The model's OpenAI-compatible endpoint.", show_default="OpenAI")
+]
+ApiKeyEnv = Annotated[
+    str | None,
+    Option(help="The variable that holds its key.", show_default="OPENAI_API_KEY, for OpenAI"),
+]
+ConfigFile = Annotated[
+    Path | None, Option(help="The config file.", show_default=f"{USUAL_CONFIG}, if there is one")
+]
 
 
-def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the API's filters as options, which it receives as `filters`."""
+def read_config(given: Path | None = None) -> tuple["Config", Path | None]:
+    """From the given file, else the usual one, else the defaults; and which file that was."""
+    from spanjury_server.config import Config, load
 
-    @functools.wraps(command)
-    def filtered(**options: Any) -> None:
-        command(filters={name: options.pop(name) for name in _FILTERS}, **options)
-
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "filters"]
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=Option(
-                None, *["--q", "-q"] * (name == "q"), help=text, rich_help_panel="Filters"
-            ),
-            annotation=kind | None,
-        )
-        for name, (kind, text) in _FILTERS.items()
-    ]
-    vars(filtered)["__signature__"] = inspect.Signature(own + added)
-    filtered.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
-    return filtered
+    file = given or (USUAL_CONFIG if USUAL_CONFIG.exists() else None)
+    return (load(file) if file else Config()), file

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -36,6 +37,12 @@ def say(text: str = "", style: str = "") -> None:
     """A terminal gets prose wrapped at words; a pipe gets whole lines."""
     out = console()
     out.print(inert(text, style), soft_wrap=not out.is_terminal)
+
+
+def note(*lines: str) -> None:
+    """For a command whose standard output may be a file."""
+    for line in lines:
+        print(inert(line).plain, file=sys.stderr)
 
 
 def inert(value: object, style: str = "") -> Text:
@@ -74,14 +81,17 @@ def count(number: int | None) -> str:
     return "unknown" if number is None else f"{number:,}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 else f"${cost:.6f}"
 
 
 def spent(amount: Json) -> str:
     cost = "no known price" if amount["usd"] is None else dollars(amount["usd"])
-    calls = f"{amount['calls']:,} call{'s' * (amount['calls'] != 1)}"
-    return f"{calls}, {amount['tokens']:,} tokens, {cost}"
+    return f"{counted(amount['calls'], 'call')}, {amount['tokens']:,} tokens, {cost}"
 
 
 def duration(milliseconds: float) -> str:

@@ -7,7 +7,7 @@ from typer import Argument, Option, prompt
 from spanjury._client import ApiError, call, get
 from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.verdict_words import verdict_of
-from spanjury_server.cli.options import DEFAULT_URL, Url
+from spanjury_server.cli.options import DEFAULT_URL, Since, Url
 from spanjury_server.cli.output import Json, say
 
 Name = Annotated[str, Argument(help="A judge, or any name to keep these labels under.")]
@@ -20,7 +20,7 @@ def review(
     feature: Annotated[str | None, Option(help="Only this feature.")] = None,
     origin: Annotated[str | None, Option(help="Only this origin.")] = None,
     experiment: Annotated[str | None, Option(help="Only this experiment's traces.")] = None,
-    since: Annotated[str | None, Option(help="An age such as 7d, or a time.")] = None,
+    since: Since = None,
     url: Url = DEFAULT_URL,
 ) -> None:
     """Label answers one at a time, without seeing the judge's score or the variant."""

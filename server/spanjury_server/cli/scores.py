@@ -2,15 +2,8 @@ from rich.text import Text
 
 from spanjury._client import get
 from spanjury_server.cli import output
-from spanjury_server.cli.options import (
-    DEFAULT_URL,
-    AsJson,
-    Cursor,
-    Filters,
-    Limit,
-    Url,
-    with_filters,
-)
+from spanjury_server.cli.filters import Filters, with_filters
+from spanjury_server.cli.options import DEFAULT_URL, AsJson, Cursor, Limit, Url
 from spanjury_server.cli.output import Json
 
 

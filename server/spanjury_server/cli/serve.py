@@ -14,6 +14,7 @@ from spanjury_server.cli.options import (
     ConfigFile,
     Data,
     Port,
+    read_config,
 )
 from spanjury_server.roles import EVERYTHING, Duty, Role
 from spanjury_storage.shards import Shard
@@ -38,11 +39,9 @@ def serve(
 ) -> None:
     """Receive, store, sample and evaluate traces."""
     from spanjury_server import server, store
-    from spanjury_server.config import Config, load
 
     log_warnings()
-    file = config or (USUAL_CONFIG if USUAL_CONFIG.exists() else None)
-    settings = load(file) if file else Config()
+    settings, file = read_config(config)
     keys, duty, remote = Keys.of(os.environ), _duty(role, shard), store.server_of(settings.storage)
     if duty != EVERYTHING and not remote:
         raise UserError("--role and --shard need storage.url: an embedded store has one process.")

@@ -2,15 +2,8 @@ from rich.text import Text
 
 from spanjury._client import get
 from spanjury_server.cli import output
-from spanjury_server.cli.options import (
-    DEFAULT_URL,
-    AsJson,
-    Cursor,
-    Filters,
-    Limit,
-    Url,
-    with_filters,
-)
+from spanjury_server.cli.filters import Filters, with_filters
+from spanjury_server.cli.options import DEFAULT_URL, AsJson, Cursor, Limit, Url
 from spanjury_server.cli.output import Json, inert, one_line
 
 _ID_AND_GAP = 35
@@ -58,4 +51,5 @@ def _row(trace: Json, width: int) -> list[Text]:
 def _mark(score: Json) -> Text:
     is_verdict = score["status"] != "scored" and score["value"] in (None, 0, 1)
     shown = score["status"] if is_verdict else output.value(score)
-    return output.status(score, f"{score['name']} {shown}")
+    whose = " (human)" * (score["source"] == "human")  # a label has its judge's name
+    return output.status(score, f"{score['name']}{whose} {shown}")

@@ -7,9 +7,10 @@ from spanjury import _client
 from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import output
 from spanjury_server.cli.datasets import files
-from spanjury_server.cli.datasets.files import Encoding, Output, counted
-from spanjury_server.cli.options import DEFAULT_URL, AsJson, Filters, Url, with_filters
-from spanjury_server.cli.output import Json, say
+from spanjury_server.cli.datasets.files import Encoding, Output
+from spanjury_server.cli.filters import Filters, with_filters
+from spanjury_server.cli.options import DEFAULT_URL, AsJson, Url
+from spanjury_server.cli.output import Json, counted, note, say
 from spanjury_server.cli.trace import trace_path
 
 app = Typer(help="Named sets of test cases.", no_args_is_help=True)
@@ -58,7 +59,7 @@ def export(
     chosen = files.format_for(format, to, ("csv", "xlsx", "jsonl"), "jsonl")
     with files.writing(to) as stream:
         notes = _client.download(url, f"{_path(name)}/file", {"format": chosen}, stream)
-    files.note(*notes)
+    note(*notes)
 
 
 @app.command("list")
@@ -108,14 +109,14 @@ def suggest(
 
     with files.writing(to) as stream:
         count = argilla.write(suggestions.suggested(records, results), stream)
-    files.note(f"Wrote suggestions for {counted(count, 'record')}.")
+    note(f"Wrote suggestions for {counted(count, 'record')}.")
 
 
 @app.command()
-def delete(name: Name, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+def delete(name: Name, url: Url = DEFAULT_URL) -> None:
     """Delete a dataset and all its rows. It cannot be undone."""
-    answer = _client.call("DELETE", url, _path(name), {})
-    output.show(answer, as_json, lambda _: say(f"Deleted {name}."))
+    _client.call("DELETE", url, _path(name), {})
+    say(f"Deleted {name}.")
 
 
 def _path(name: str) -> str:

@@ -11,14 +11,12 @@ from typing import IO, Annotated
 from typer import Option
 
 from spanjury_evaluators.errors import UserError
-from spanjury_server.cli.output import inert
 
 Output = Annotated[
     Path | None, Option("--output", "-o", help="The file to write; otherwise standard output.")
 ]
-Encoding = Annotated[
-    str, Option(help="Of a text file with no byte-order mark, such as windows-1252.")
-]
+ENCODING_HELP = "Of a text file with no byte-order mark, such as windows-1252."
+Encoding = Annotated[str, Option(help=ENCODING_HELP)]
 
 _BY_SUFFIX = {".csv": "csv", ".xlsx": "xlsx", ".jsonl": "jsonl", ".json": "argilla"}
 
@@ -50,13 +48,3 @@ def writing(output: Path | None) -> Iterator[IO[bytes]]:
                 shutil.copyfileobj(whole, file)
         except OSError as error:
             raise UserError(f"Cannot write {output}: {error.strerror}") from None
-
-
-def note(*lines: str) -> None:
-    """Standard output may be the file."""
-    for line in lines:
-        print(inert(line).plain, file=sys.stderr)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

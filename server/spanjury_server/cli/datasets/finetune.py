@@ -7,8 +7,10 @@ from typer import Option
 from spanjury import _client
 from spanjury_evaluators.errors import UserError
 from spanjury_server.cli.datasets import files
-from spanjury_server.cli.datasets.files import Output, counted
-from spanjury_server.cli.options import DEFAULT_URL, Filters, Url, with_filters
+from spanjury_server.cli.datasets.files import Output
+from spanjury_server.cli.filters import Filters, with_filters
+from spanjury_server.cli.options import DEFAULT_URL, Url
+from spanjury_server.cli.output import counted, note
 
 
 @with_filters
@@ -37,8 +39,8 @@ def finetune(
                 stream.write(f"{json.dumps(outcome['example'], ensure_ascii=False)}\n".encode())
             else:
                 left_out += 1
-                files.note(f"Left out {outcome['trace_id']}: {' '.join(outcome['reason'].split())}")
+                note(f"Left out {outcome['trace_id']}: {' '.join(outcome['reason'].split())}")
         if not written:
             cause = "every reviewed trace was left out" if left_out else "no reviewed trace matches"
             raise UserError(f"Nothing was written, since {cause}.")
-    files.note(f"Wrote {counted(written, 'example')}, and left out {left_out:,}.")
+    note(f"Wrote {counted(written, 'example')}, and left out {left_out:,}.")

@@ -8,9 +8,10 @@ from spanjury import _client
 from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import output
 from spanjury_server.cli.datasets import files
-from spanjury_server.cli.datasets.files import Encoding, Output, counted
-from spanjury_server.cli.options import DEFAULT_URL, AsJson, Filters, Limit, Url, with_filters
-from spanjury_server.cli.output import Json, say
+from spanjury_server.cli.datasets.files import Encoding, Output
+from spanjury_server.cli.filters import Filters, with_filters
+from spanjury_server.cli.options import DEFAULT_URL, AsJson, Limit, Url
+from spanjury_server.cli.output import Json, counted, note, say
 
 app = Typer(help="Review a judge's verdicts in a spreadsheet or in Argilla.", no_args_is_help=True)
 
@@ -40,7 +41,7 @@ def export(
     }
     with files.writing(to) as stream:
         notes = _client.download(url, "sheet", parameters, stream)
-    files.note(*notes)
+    note(*notes)
 
 
 @app.command("import")

@@ -24,9 +24,8 @@ from spanjury_evaluators.seat import Seat, named
 from spanjury_evaluators.statistics.means import Sums, mean_interval, wilson
 from spanjury_server import config
 from spanjury_server.cli.agreement import print_agreement
-from spanjury_server.cli.datasets.files import counted
 from spanjury_server.cli.offline.spending import Spending
-from spanjury_server.cli.output import say
+from spanjury_server.cli.output import counted, say
 from spanjury_server.cli.progress import progress
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

@@ -22,10 +22,10 @@ from spanjury_evaluators.rules.structure import Schema
 from spanjury_evaluators.synthesis.brief import USUAL_SCHEMA, Brief
 from spanjury_evaluators.synthesis.writer import Writer
 from spanjury_evaluators.yaml_file import read_yaml
-from spanjury_server import config
-from spanjury_server.cli.datasets.files import counted, note, writing
+from spanjury_server.cli.datasets.files import writing
 from spanjury_server.cli.offline.spending import Spending
-from spanjury_server.cli.options import USUAL_CONFIG
+from spanjury_server.cli.options import read_config
+from spanjury_server.cli.output import counted, note
 
 _EXAMPLES_SHOWN = 10
 _PATIENCE_SECONDS = 300
@@ -102,7 +102,8 @@ def run(
     brief: Brief, examples: list[Row], count: int, model: str, endpoint: Endpoint, to: Destination
 ) -> None:
     writer = Writer(brief, endpoint, chain(examples, to.known()))
-    spent = Spending(model, config.load(USUAL_CONFIG).prices if USUAL_CONFIG.exists() else {})
+    settings, _ = read_config()
+    spent = Spending(model, settings.prices)
     endpoint.meter = spent.meter
 
     async def write() -> None:

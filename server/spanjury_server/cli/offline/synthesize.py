@@ -4,13 +4,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 from spanjury_evaluators.errors import UserError
-from spanjury_server.cli.options import DEFAULT_URL, Url
+from spanjury_server.cli.options import DEFAULT_URL, ApiKeyEnv, BaseUrl, Url
 
 
 def synthesize(
     description: Annotated[str, Argument(help="What the application does, and what to test.")],
     model: Annotated[str, Option(help="The model that writes the cases.")],
-    count: Annotated[int, Option("--count", "-n", min=1, max=10_000, help="How many.")] = 20,
+    count: Annotated[
+        int, Option("--count", "-n", min=1, max=10_000, help="How many, up to 10,000.")
+    ] = 20,
     schema: Annotated[
         Path | None,
         Option(help="A case's JSON Schema, as JSON or YAML.", show_default="input and expected"),
@@ -20,11 +22,14 @@ def synthesize(
         list[str] | None, Option(help="One of each case's linked steps. Give it once for each.")
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="A new file; otherwise standard output.")
+        Path | None,
+        Option(
+            "--output", "-o", help="A new .jsonl, .csv or .xlsx file; otherwise standard output."
+        ),
     ] = None,
     dataset: Annotated[str | None, Option(help="Add the cases to this dataset.")] = None,
-    base_url: Annotated[str | None, Option(help="An endpoint other than OpenAI's.")] = None,
-    api_key_env: Annotated[str | None, Option(help="The variable that holds its key.")] = None,
+    base_url: BaseUrl = None,
+    api_key_env: ApiKeyEnv = None,
     url: Url = DEFAULT_URL,
 ) -> None:
     """Have a model write test cases."""
