@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Literal
@@ -40,20 +41,22 @@ class RuleProcess:
         """The function's module is looked for in `folder` first."""
         self._rule = rule
         self._folder = folder
+        self._one_caller = threading.Lock()
         self.source_digest = self._start()
 
     async def evaluate(self, sample: Sample) -> Result:
         return await asyncio.to_thread(self.check, sample)
 
     def check(self, sample: Sample) -> Result:
-        try:
-            if not self._process.is_alive() and self._start() != self.source_digest:
-                self.close()
-                return Result.error("The rule's file has changed; restart the server to use it")
-            self._pipe.send(sample)
-            result: Result = self._receive(self._rule.timeout)
-        except (RuleError, OSError) as error:
-            return Result.error(str(error))
+        with self._one_caller:
+            try:
+                if not self._process.is_alive() and self._start() != self.source_digest:
+                    self.close()
+                    return Result.error("The rule's file has changed; restart the server to use it")
+                self._pipe.send(sample)
+                result: Result = self._receive(self._rule.timeout)
+            except (RuleError, OSError) as error:
+                return Result.error(str(error))
         return result
 
     def close(self) -> None:
@@ -100,6 +103,8 @@ def run(function: Callable[[Sample], Any], sample: Sample) -> Result:
     comment = ""
     if isinstance(value, tuple) and len(value) == 2:
         value, comment = value[0], _text(value[1] or "")
+    if getattr(value, "ndim", None) == 0:  # NumPy's and PyTorch's scalars
+        value = value.item()
     if value is None:
         return Result.skip(comment or "The rule returned None")
     if isinstance(value, bool):
@@ -107,6 +112,11 @@ def run(function: Callable[[Sample], Any], sample: Sample) -> Result:
     if isinstance(value, int | float) and abs(value) <= _LARGEST_VALUE:
         return Result("scored", float(value), comment)
     return Result.error(f"Expected True, False, a number or None; got {_text(repr(value))}")
+
+
+def as_written(function: Callable[..., Any]) -> Any:
+    """The function whose source decides a version, from under decorators and `partial`."""
+    return inspect.unwrap(function.func if isinstance(function, partial) else function)
 
 
 def _text(value: object) -> str:
@@ -120,7 +130,7 @@ def _serve(path: str, folder: str, pipe: Connection) -> None:
     try:
         function = pkgutil.resolve_name(path)
         inspect.signature(function).bind(Sample())
-        source = inspect.getsource(inspect.getmodule(inspect.unwrap(function)) or function)
+        source = inspect.getsource(inspect.getmodule(as_written(function)) or function)
     except Exception as error:
         pipe.send((False, f"cannot use {path}: {type(error).__name__}: {error}"))
         return

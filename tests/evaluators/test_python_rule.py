@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from hashlib import sha256
 
+import numpy
 import pytest
 
 from spanjury_evaluators import Sample
@@ -32,6 +35,8 @@ async def later(sample):
         (lambda s: True, Result("passed", 1)),
         (lambda s: (False, "why"), Result("failed", 0, "why")),
         (lambda s: 0.25, Result("scored", 0.25)),
+        (lambda s: (numpy.float32(0.9) < 0.8, "far"), Result("failed", 0, "far")),
+        (lambda s: numpy.float32(0.25), Result("scored", 0.25)),
         (lambda s: None, Result("skipped", None, "The rule returned None")),
         (must_be_long, Result("failed", 0, "too short")),
         (later, Result("passed", 1)),
@@ -58,6 +63,17 @@ def test_a_hang_or_a_crash_costs_one_score(tmp_path):
         Result("errored", None, "moody:check ended its process (exit code 3)"),
         Result("failed", 0, "saw no"),
     ]
+
+
+def test_callers_take_turns_and_a_partial_has_the_version_of_its_file(tmp_path):
+    source = f"{MOODY}\nimport functools\nbound = functools.partial(check)"
+    (tmp_path / "moody.py").write_text(source)
+    samples = [Sample("-" * 100_000, str(number)) for number in range(50)]
+    rule = RuleProcess(PythonRule(function="moody:bound"), tmp_path)
+    with closing(rule), ThreadPoolExecutor(8) as threads:
+        comments = [result.comment for result in threads.map(rule.check, samples)]
+    assert comments == [f"saw {number}" for number in range(50)]
+    assert rule.source_digest == sha256(f"{source}\n".encode()).hexdigest()
 
 
 def test_edited_code_never_scores_under_the_old_version(tmp_path):

@@ -31,7 +31,8 @@ class Function:
 
     def __init__(self, function: Callable[[Sample], Any]) -> None:
         self._function = function
-        self.version = hashlib.sha256(_source(function).encode()).hexdigest()[:8]
+        source = _source(python_rule.as_written(function))
+        self.version = hashlib.sha256(source.encode()).hexdigest()[:8]
 
     async def evaluate(self, sample: Sample) -> Result:
         return await asyncio.to_thread(python_rule.run, self._function, sample)
@@ -56,7 +57,8 @@ class Jury:
         self._config = config
         self._listed = cache(lambda file: load_yaml(file, _Listed).evaluators or [])
         self._jurors: dict[object, Juror] = {}
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=_run, args=(self._loop,), daemon=True).start()
 
     def juror(self, demand: Demand, folder: Path) -> Juror:
         """Nothing is started until it is first used."""
@@ -78,13 +80,9 @@ class Jury:
     def close(self) -> None:
         for juror in self._jurors.values():
             self._wait(juror.close())
-        if self._loop:
-            self._loop.call_soon_threadsafe(self._loop.stop)
+        self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-            threading.Thread(target=_run, args=(self._loop,), daemon=True).start()
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
 
