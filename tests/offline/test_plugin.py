@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from hashlib import sha256
 from xml.etree import ElementTree
 
@@ -151,6 +152,7 @@ def test_async_tests_own_parameters_and_several_checks(project, inputs):
         ("", '"x", rule="no_uuid", pass_rate=90', "pass_rate should be less than 1"),
         ("", '"quality"', "needs a floor, since the judge has no pass_at"),
         ("", '"quality", floor=6', "floor must be above 1 and at most 5"),
+        ("", '"x", rule="no_uuid", floor=4', "floor must be above 0 and at most 1"),
         ("repeats=0", '"x", rule="no_uuid"', "a whole number from 1 to 1,000"),
         ('dataset="d"', '"x", rule="no_uuid"', "a file or dataset=NAME, and not both"),
     ],
@@ -230,9 +232,34 @@ def test_checks_keywords_are_read_as_a_rows_columns_are(project):
     result.assert_outcomes(passed=3)
 
 
+def test_only_a_whole_answer_is_scored_and_the_one_that_failed_is_shown(project):
+    result = project(
+        """
+        import asyncio
+
+        @pytest.mark.parametrize("answer", [lambda: asyncio.sleep(0, "Hi"), lambda: iter(["Hi"])])
+        @gate("ids", rule="no_uuid")
+        def test_unfinished(answer):
+            check(answer())
+
+        @gate("short", rule={"type": "length", "max": 3})
+        @gate("long", rule=lambda sample: len(sample.output) - 9, floor=-9)
+        def test_two_answers():
+            check("Hi")
+            check("Hello")
+    """,
+        "-W",
+        "ignore",
+    )
+    result.assert_outcomes(failed=3)
+    result.stdout.fnmatch_lines(["check() needs the whole text, and got this coroutine; await*"])
+    result.stdout.fnmatch_lines(["short failed it*", "  output: Hello"], consecutive=True)
+
+
 def test_a_lambdas_version_is_of_its_own_source():
     listed = Function(lambda s: s.output in {"yes", "no"})
     assert listed.version == sha256(b'lambda s: s.output in {"yes", "no"}').hexdigest()[:8]
     one = Function(lambda s: all(word != "a" for word in s.output))
     other = Function(lambda s: all(word != "b" for word in s.output))
-    assert one.version != other.version
+    bound = Function(partial(lambda s: all(word != "a" for word in s.output)))
+    assert bound.version == one.version != other.version

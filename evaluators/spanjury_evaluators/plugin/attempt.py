@@ -1,6 +1,6 @@
 """One repeat of one case, as it runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterable, Awaitable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -19,6 +19,7 @@ from spanjury_evaluators.runs.record import LONGEST_TEXT, Score
 from spanjury_evaluators.sample import Result
 
 _NO_PASS_MARK = "It gave {:g}, with no pass or fail; give its gate a floor"
+_NOT_WHOLE = "check() needs the whole text, and got this {}; await it, or join its pieces"
 _NEEDS_A_GATE = "check() works only in a test that has a @gate, and not in a unittest.TestCase"
 
 # Not a context variable, which would not reach a thread or a loop that began before the test.
@@ -72,20 +73,20 @@ class Attempt:
         self._is_decided = True
         if not self.scores:
             pytest.fail("The test has a @gate, but never called check()", pytrace=False)
-        broken, tolerated = [], []
+        broken, outputs, tolerated = [], [], []
         for gate in self._plan.gates:
             score = self.scores[gate.evaluator]
             if score.status == "errored" or (gate.passes(score) is False and not gate.pass_rate):
                 broken.append(wording.finding(gate, score))
+                outputs.append(score.output)
             elif gate.passes(score) is False:
                 tolerated.append(wording.finding(gate, score))
-        worst = min(self.scores.values(), key=rank)
         if broken:
-            lines = [*broken, *wording.exchange(self._row.input, worst.output)]
+            lines = [*broken, *wording.exchange(self._row.input, outputs[0])]
             pytest.fail("\n".join(lines), pytrace=False)
         if tolerated:
             pytest.xfail("; ".join(tolerated))
-        if worst.status == "skipped":
+        if (worst := min(self.scores.values(), key=rank)).status == "skipped":
             pytest.skip(wording.inert(worst.comment))
 
     def _keep(self, name: str, result: Result, output: str) -> None:
@@ -125,4 +126,7 @@ def _read(field: str, value: Any) -> Any:
 
 
 def _text(value: object) -> str:
+    # Its repr, or a list of its chunks, would pass a rule that the answer fails.
+    if isinstance(value, Awaitable | Iterator | AsyncIterable):
+        pytest.fail(_NOT_WHOLE.format(type(value).__name__), pytrace=False)
     return value if isinstance(value, str) else to_json(value, fallback=str).decode()

@@ -8,11 +8,11 @@ from pydantic import ValidationError
 
 from spanjury_evaluators.datasets import Row
 from spanjury_evaluators.errors import UserError, describe
-from spanjury_evaluators.judge.settings import JudgeSettings
 from spanjury_evaluators.plugin.declarations import Cases, Demand
 from spanjury_evaluators.plugin.jury import Juror, Jury
 from spanjury_evaluators.runs.record import Gate
 from spanjury_evaluators.seat import Seat
+from spanjury_evaluators.statistics.scales import Scale
 
 _REPEATS_FOR_A_RATE = 5
 
@@ -42,11 +42,11 @@ def plan_of(declared: Sequence[object], folder: Path, jury: Jury, with_judges: b
         raise UserError("A test takes one @cases")
     for demand in (one for one in declared if isinstance(one, Demand)):
         juror = jury.juror(demand, folder)
-        judge = juror.config.judge if isinstance(juror, Seat) else None
-        gate = _gate(demand, judge)
+        config = juror.config if isinstance(juror, Seat) else None
+        gate = _gate(demand, config.scale if config else None)
         if gate.pass_rate and not sources:
             raise UserError(f"@gate({demand.name!r}) has a pass_rate, so the test needs @cases")
-        if judge and not with_judges:
+        if config and config.judge and not with_judges:
             plan.left_out.append(demand.name)
         elif plan.jurors.setdefault(demand.name, juror) is not juror:
             raise UserError(f"Two different evaluators are named {demand.name}")
@@ -60,7 +60,7 @@ def plan_of(declared: Sequence[object], folder: Path, jury: Jury, with_judges: b
     return plan
 
 
-def _gate(demand: Demand, judge: JudgeSettings | None) -> Gate:
+def _gate(demand: Demand, scale: Scale | None) -> Gate:
     title = f"@gate({demand.name!r})"
     if demand.pass_rate == 1:
         raise UserError(
@@ -70,10 +70,10 @@ def _gate(demand: Demand, judge: JudgeSettings | None) -> Gate:
         gate = Gate(evaluator=demand.name, pass_rate=demand.pass_rate, floor=demand.floor)
     except ValidationError as error:
         raise UserError(f"{title}: {'; '.join(describe(error.errors()))}") from None
-    if judge and gate.floor is not None:
-        low, high = judge.score_scale or (0, 1)
-        if not low < gate.floor <= high:
+    if scale:
+        low, high, pass_at = scale
+        if gate.floor is not None and not low < gate.floor <= high:
             raise UserError(f"{title}: floor must be above {low} and at most {high}, as it scores")
-    if judge and gate.floor is None and not judge.limits:
-        raise UserError(f"{title} needs a floor, since the judge has no pass_at")
+        if gate.floor is None and pass_at is None:
+            raise UserError(f"{title} needs a floor, since the judge has no pass_at")
     return gate
