@@ -46,6 +46,8 @@ def test_each_turn_has_the_earlier_ones_as_context_and_none_of_the_later():
         ("Q3", "A3", 9),
     ]
     assert parts.turns(Sample("Q", "A")) == [Sample("Q", "A")]
+    after_history = parts.turns(Sample("Q2", "A2", said("Q1", "A1")))
+    assert [(turn.input, turn.output) for turn in after_history] == [("Q1", "A1"), ("Q2", "A2")]
 
 
 @pytest.mark.parametrize(
