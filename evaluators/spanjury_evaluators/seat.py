@@ -1,12 +1,10 @@
-"""Runs an evaluator away from the server, on rows."""
+"""Runs an evaluator away from the server: in pytest, or over a file."""
 
 from functools import cached_property
 from pathlib import Path
 
 from spanjury_evaluators import scorers
 from spanjury_evaluators.config import Evaluator
-from spanjury_evaluators.datasets import Row
-from spanjury_evaluators.datasets.records import column_name
 from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.python_rule import PythonRule
 from spanjury_evaluators.rules import Rule
@@ -61,15 +59,3 @@ def named(name: str, listed: list[Evaluator], file: Path) -> Evaluator:
         return found[0]
     names = ", ".join(one.name for one in listed) or "none"
     raise UserError(f"{file} needs one evaluator named {name}; it has {names}")
-
-
-def cell(row: Row, column: str) -> object:
-    """Of a column that is none of a row's own fields."""
-    wanted = column_name(column)
-    return next((value for key, value in row.metadata.items() if column_name(key) == wanted), None)
-
-
-def own_id(row: Row) -> str | int | None:
-    """What its file calls it."""
-    values = (cell(row, column) for column in ("id", "file"))
-    return next((value for value in values if isinstance(value, str | int) and value != ""), None)

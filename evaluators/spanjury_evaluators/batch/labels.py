@@ -6,11 +6,10 @@ from typing import Any
 
 from spanjury_evaluators.config import Evaluator
 from spanjury_evaluators.datasets import Row
+from spanjury_evaluators.datasets.records import cell
 from spanjury_evaluators.errors import UserError
-from spanjury_evaluators.python_rule import PythonRule
-from spanjury_evaluators.seat import cell
 from spanjury_evaluators.statistics.agreement import Agreement, agreement
-from spanjury_evaluators.statistics.scales import PASS_OR_FAIL, Scale
+from spanjury_evaluators.statistics.scales import PASS_OR_FAIL
 from spanjury_evaluators.verdict_words import verdict_of
 
 # A verdict, or a point on the evaluator's scale.
@@ -20,7 +19,7 @@ Label = bool | float
 class Labels:
     def __init__(self, column: str, config: Evaluator) -> None:
         self._column = column
-        self._scale = _scale(config)
+        self._scale = config.scale
         # Whether they are verdicts; None until one has been read.
         self._are_verdicts: bool | None = None
         self._pairs: Counter[tuple[float, float]] = Counter()
@@ -65,13 +64,6 @@ class Labels:
         if self._are_verdicts not in (None, is_verdict):
             return "give all labels as numbers, or all as pass or fail"
         return None
-
-
-def _scale(config: Evaluator) -> Scale | None:
-    """A Python rule may give any number."""
-    if config.judge and config.judge.score_scale:
-        return Scale(*config.judge.score_scale, config.judge.pass_at)
-    return None if isinstance(config.rule, PythonRule) else PASS_OR_FAIL
 
 
 def _number(text: str) -> float:

@@ -37,6 +37,18 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(shown[:_NAMES_SHOWN] + ["…"] * (len(shown) > _NAMES_SHOWN)) or "nothing"
 
 
+def cell(row: Row, column: str) -> object:
+    """Of a column that is none of a row's own fields."""
+    wanted = column_name(column)
+    return next((value for key, value in row.metadata.items() if column_name(key) == wanted), None)
+
+
+def own_id(row: Row) -> str | int | None:
+    """What its file calls it."""
+    values = (cell(row, column) for column in ("id", "file"))
+    return next((value for value in values if isinstance(value, str | int) and value != ""), None)
+
+
 def row_of(record: Record, columns: Mapping[str, str]) -> Row:
     """`columns` gives the column of each field that goes by another name. Raises ValueError."""
     given, rest = _fields(values.sound(record), columns)

@@ -11,13 +11,13 @@ import pytest
 from spanjury import _scope, _tags
 from spanjury._client import ApiError
 from spanjury_evaluators.datasets import Row
+from spanjury_evaluators.datasets.records import own_id
 from spanjury_evaluators.errors import UserError
 from spanjury_evaluators.plugin.attempt import Attempt, cut
 from spanjury_evaluators.plugin.jury import Jury
 from spanjury_evaluators.plugin.plan import Plan, plan_of
 from spanjury_evaluators.runs.record import Case, Suite
 from spanjury_evaluators.sample import Result
-from spanjury_evaluators.seat import own_id
 
 _ATTEMPT = pytest.StashKey[Attempt]()
 _LONGEST_ID = 40
