@@ -1,7 +1,6 @@
 """A small app with two features, instrumented as yours would be."""
 
 from openai import OpenAI
-from opentelemetry.trace import get_current_span
 
 import spanjury
 
@@ -20,11 +19,10 @@ class Assistant:
     def __init__(self, client: OpenAI, model: str, release: str) -> None:
         self._client = client
         self._model = model
-        self._release = release
+        self._contact_prompt = CONTACT_PROMPTS[release]
 
     @spanjury.trace(feature="diary_summary")
     def summarize(self, entry: str, user: str) -> str:
-        self._tag_release()
         variant = spanjury.variant("summary-prompt", list(SUMMARY_PROMPTS), unit=user)
         completion = self._client.chat.completions.create(
             model=self._model,
@@ -37,18 +35,13 @@ class Assistant:
 
     @spanjury.trace(feature="contact_lookup")
     def look_up(self, question: str, record: str) -> str:
-        self._tag_release()
         stream = self._client.chat.completions.create(
             model=self._model,
             messages=[
-                {"role": "system", "content": f"{CONTACT_PROMPTS[self._release]}\n{record}"},
+                {"role": "system", "content": f"{self._contact_prompt}\n{record}"},
                 {"role": "user", "content": question},
             ],
             stream=True,
             stream_options={"include_usage": True},
         )
         return "".join(chunk.choices[0].delta.content or "" for chunk in stream if chunk.choices)
-
-    def _tag_release(self) -> None:
-        """One process plays both releases. Yours would say it once, in OTEL_RESOURCE_ATTRIBUTES."""
-        get_current_span().set_attribute("service.version", self._release)

@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -60,9 +61,12 @@ def run(real: Model | None, requests: int, data: Path | None, port: int, *, stay
             say(f"{_SIMULATED}\nFor a real one, add --model NAME and --base-url URL.\n", "yellow")
 
         os.environ.setdefault("OTEL_SERVICE_NAME", "spanjury-demo")
-        spanjury.init(endpoint=url)
         earlier = get(url, "summary")["traces"]
-        _call_the_app([Assistant(client, model.model, one) for one in CONTACT_PROMPTS], requests)
+        halves = range(requests // 2), range(requests // 2, requests)
+        with progress("Calling the app", requests) as reached:
+            for release, numbers in zip(CONTACT_PROMPTS, halves, strict=True):
+                spanjury.init(endpoint=url, version=release)
+                _call_the_app(Assistant(client, model.model, release), numbers, reached)
         summary = _await_scores(url, earlier, requests)
         say("\nAll traffic, of which sampling keeps a tenth and whatever is of interest\n", "bold")
         print_summary(summary)
@@ -111,16 +115,15 @@ def _try_once(client: openai.OpenAI, model: str) -> None:
         ) from error
 
 
-def _call_the_app(releases: list[Assistant], requests: int) -> None:
+def _call_the_app(assistant: Assistant, numbers: range, reached: Callable[[int], None]) -> None:
     def request(number: int) -> None:
         with suppress(openai.OpenAIError):  # its trace records it
-            traffic.make_request(releases[number * len(releases) // requests], number)
+            traffic.make_request(assistant, number)
 
     callers = ThreadPoolExecutor(_CALLERS)
     try:
-        with progress("Calling the app", requests) as reached:
-            for done, _ in enumerate(callers.map(request, range(requests)), 1):
-                reached(done)
+        for done, _ in enumerate(callers.map(request, numbers), numbers.start + 1):
+            reached(done)
     finally:
         callers.shutdown(cancel_futures=True)
         spanjury.flush()

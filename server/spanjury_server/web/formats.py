@@ -42,7 +42,9 @@ def dollars(cost: float | None) -> str:
 
 
 def short_dollars(cost: float) -> str:
-    return f"${compact(cost)}" if cost >= 1 else dollars(cost).rstrip("0").rstrip(".")
+    if cost >= 1 or not cost:
+        return f"${compact(cost)}"
+    return dollars(cost).rstrip("0").ljust(len("$0.10"), "0")
 
 
 def duration(milliseconds: float | None) -> str:
