@@ -200,6 +200,7 @@ def test_what_is_trained_on_and_why_the_rest_is_not(server, run, asked):
             label(6, 1, author="bo", correction="That."),
             label(7, 5),
             label(8, 2, name="stars"),
+            label(8, 1, name="no_uuid"),
             label(9, 5),
         ]
     )
@@ -227,6 +228,7 @@ def test_what_is_trained_on_and_why_the_rest_is_not(server, run, asked):
     }
     assert {n: reasons[trace_id(n)][: len(cause)] for n, cause in causes.items()} == causes
     assert len(finetune(run, "--evaluator", "stars", "--pass-at", "2")[0]) == 1
+    assert {"messages": asking(8) + saying("?")} in finetune(run, "--pass-at", "2")[0]
 
     assert finetune(run, "--kind", "preference")[0] == [
         {

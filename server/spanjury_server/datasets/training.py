@@ -14,6 +14,8 @@ from spanjury_evaluators.online.member import Member
 from spanjury_evaluators.python_rule import RuleProcess
 from spanjury_evaluators.rules import Rule
 from spanjury_evaluators.scorers import SetupError
+from spanjury_evaluators.statistics.scales import PASS_OR_FAIL
+from spanjury_server import scales
 from spanjury_server.datasets import conversations, examples
 from spanjury_server.datasets.choices import choices_of
 from spanjury_server.datasets.examples import Example, LeftOutError, Reviewed
@@ -98,6 +100,7 @@ class _Maker:
     ) -> None:
         self._members = server.panel.members
         self._kind, self._evaluator, self._pass_at, self._rules = kind, evaluator, pass_at, rules
+        self._scale = partial(scales.configured, server)
         self._choices = cache(partial(choices_of, server))
 
     def make(self, trace: Trace, spans: Sequence[Span]) -> Iterator[tuple[Outcome, list[int]]]:
@@ -138,11 +141,12 @@ class _Maker:
         return example
 
     def _mark(self, name: str) -> float:
-        if self._pass_at is not None:
+        scale = self._scale(name)
+        # A mark that is given for a scale would fail every label of a pass-or-fail evaluator.
+        if self._pass_at is not None and scale != PASS_OR_FAIL:
             return self._pass_at
-        judge = member.config.judge if (member := self._members.get(name)) else None
-        if judge and judge.score_scale:
-            return judge.score_scale[1] if judge.pass_at is None else judge.pass_at
+        if scale:
+            return scale.high if scale.pass_at is None else scale.pass_at
         if not self._choices(name).is_verdict:
             raise LeftOutError(f"{name} is on a scale with no known pass mark; give --pass-at")
         return 1
