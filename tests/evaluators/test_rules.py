@@ -150,6 +150,7 @@ def called(*arguments, name="find"):
             "failed: The count at $.listings is 2; the most",
         ),
         ({**LISTINGS, "max": 0}, '{"listings": null}', "passed"),
+        ({**LISTINGS, "min": 1}, '{"listings": "none"}', "failed: It has '\"none\"' at $.listings"),
         ({**LISTINGS, "min": 1}, "{}", "failed: The count at $.listings is 0"),
         ({**LISTINGS, "min": 1}, '"{\\"listings\\": [1]}"', "failed"),
         ({**LISTINGS, "path": "$.listings[*]", "max": 1}, '{"listings": [[1, 2]]}', "passed"),

@@ -104,5 +104,7 @@ class ItemCount(_JsonRule, Bounds):
         # The library would read a bare string as more JSON.
         found = self._query.findall(value) if isinstance(value, dict | list) else []
         if len(found) == 1 and self._query.singular_query():
-            found = found[0] if isinstance(found[0], list) else [] if found[0] is None else found
+            found = [] if found[0] is None else found[0]
+        if not isinstance(found, list):
+            return failed(f"It has {quoted(json.dumps(found))} at {self.path}, and not a list")
         return self.within(len(found), f"The count at {self.path} is {len(found)}")
