@@ -1,6 +1,8 @@
 """Lists all that users' programs can depend on."""
 
 import inspect
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 from fastapi.openapi.utils import get_openapi
@@ -8,7 +10,7 @@ from typer.main import get_command
 
 import spanjury
 import spanjury_evaluators
-from spanjury import _pytest
+from spanjury import _pytest, attributes
 from spanjury_evaluators import testing
 from spanjury_server.cli import app
 from spanjury_server.config import Config
@@ -52,6 +54,16 @@ def routes(application):
             if path.startswith(("/api/", "/v1/", "/healthz", "/metrics")):
                 names = [one["name"] for one in route.get("parameters", ()) if one["in"] == "query"]
                 yield f"{method.upper()} {path} {' '.join(names)}".strip()
+
+
+def variables():
+    source = (file.read_text() for file in Path(__file__).parents[2].glob("*/spanjury*/**/*.py"))
+    return sorted(set(re.findall(r"SPANJURY_[A-Z_]+", "".join(source))))
+
+
+def span_attributes():
+    names = (value for name, value in vars(attributes).items() if name.isupper())
+    return [name for name in names if str(name).startswith("spanjury.")]
 
 
 def config_keys():

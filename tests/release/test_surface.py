@@ -30,6 +30,8 @@ def test_the_public_surface(serve):
         "Commands": surface.flags(),
         "Routes": sorted(surface.routes(create_app(services, None))),
         "Config": surface.config_keys(),
+        "Environment": surface.variables(),
+        "Span attributes": surface.span_attributes(),
         "Metrics": [name for name in metrics if name.startswith("spanjury")],
     }
     text = "\n".join(

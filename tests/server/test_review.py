@@ -176,11 +176,12 @@ def test_reviewing_in_a_terminal(judged):
     assert server.get("agreement/q")["disagreement"] == 0
 
 
-def test_a_judge_that_runs_elsewhere_is_reviewed_on_the_scale_of_its_scores(serve):
+@pytest.mark.parametrize("source", ["judge", "human"])
+def test_a_name_that_the_config_lacks_is_reviewed_on_the_scale_of_its_scores(serve, source):
     server = serve()
     server.send(chat(1), chat(2))
     server.settled(2)
-    judged = {"name": "tone", "source": "judge"}
+    judged = {"name": "tone", "source": source}
     server.post_scores([judged | {"trace_id": trace_id(n), "value": 3 * n - 1} for n in (1, 2)])
     url = f"{server.url}/api/v1/review/tone/next"
     answer = requests.post(url, json={"reviewer": "ann"}, timeout=60).json()
