@@ -23,6 +23,8 @@ def reply(request):
     instructions, last = request["messages"][0]["content"], request["messages"][-1]["content"]
     if "tools" in request:
         return _assist(request["messages"])
+    if instructions.startswith("Answer from"):
+        return instructions.partition("\n")[2] or "The diary does not say."
     if "response_format" not in request:
         return _summarize(last, is_careful="every event" in instructions)
     if request["response_format"]["json_schema"]["name"] == "cases":

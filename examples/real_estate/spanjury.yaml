@@ -2,6 +2,7 @@ evaluators:
   - name: no_ids
     rule: no_uuid
   - name: few_listings
+    where: {feature: assistant}
     rule: {type: item_count, path: $.listings, max: 5}
   - name: helpful
     where: {feature: assistant, origin: real}

@@ -1,15 +1,14 @@
-"""Runs the commands in the pages on datasets and fine-tuning, in order."""
+"""Runs the commands in the pages on datasets, sheets and fine-tuning, in order."""
 
 import json
-import shlex
 from pathlib import Path
 
 import openpyxl
 import pytest
 
 from spanjury_evaluators.datasets import Row, read_rows
+from tests.manual.pages import blocks, commands
 from tests.payloads import chat
-from tests.test_docs import blocks
 
 CONFIG = """
 evaluators:
@@ -56,9 +55,8 @@ def test_the_manuals_commands(server, run, db):
     Path("records.json").write_text(json.dumps([RECORD]))
     before_importing = {"review.xlsx": review_the_workbook, "sheet.json": respond_in_argilla}
     said = ""
-    for page in ("datasets", "fine-tuning"):
-        for line in "".join(blocks(f"docs/{page}.md", "sh")).splitlines():
-            arguments = shlex.split(line)[1:]
+    for page in ("datasets", "sheets", "fine-tuning"):
+        for _, *arguments in commands(f"docs/{page}.md"):
             if arguments[:2] == ["sheet", "import"]:
                 before_importing[arguments[2]]()
             said += run(*arguments).stdout

@@ -15,6 +15,7 @@ from spanjury_storage.database import Database
 from spanjury_storage.engines import Server
 from tests import stores
 from tests.front import Front
+from tests.manual.pages import commands
 from tests.payloads import chat, request_body, span, trace_id
 from tests.servers import SPANJURY, eventually, in_subprocess, write_config
 
@@ -48,7 +49,8 @@ def spans_of(numbers, **tags):
 class Fleet:
     def __init__(self, stack, folder):
         self._stack, self._folder = stack, folder
-        roles = ["ingest", "ingest", "worker --shard 1/2", "worker --shard 2/2", "web"]
+        in_the_manual = commands("docs/deployment.md", "spanjury serve --role")
+        roles = ["ingest", *(" ".join(words[3:-2]) for words in in_the_manual)]  # without ports
         with ThreadPoolExecutor(len(roles)) as threads:
             started = list(threads.map(self.start, roles))
         self.receivers, self.workers, self.web = started[:2], started[2:4], started[4]

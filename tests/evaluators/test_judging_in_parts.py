@@ -10,8 +10,8 @@ from spanjury_evaluators.judge.settings import JudgeSettings, Limit
 from spanjury_evaluators.sample import Part, Result
 from spanjury_server.demo.stand_in import Failure
 from tests.evaluators.test_judge import grade
+from tests.manual.pages import example
 from tests.payloads import chat, span, trace_id
-from tests.test_docs import example
 
 DIALOGUES = Path(__file__).parents[3] / "shared" / "labelled" / "dialogues.jsonl"
 needs_dialogues = pytest.mark.skipif(
@@ -121,7 +121,7 @@ def dialogue(number, messages):
 
 def test_every_part_of_a_live_dialogue_is_stored_and_outlasts_a_late_span(serve, model):
     server = serve(
-        example("evaluators", "per_turn", model(by_schema(lambda text: 1 if text == "A1" else 5)))
+        example("judges", "per_turn", model(by_schema(lambda text: 1 if text == "A1" else 5)))
     )
     server.send(dialogue(1, said("Q1", "A1", "Q2", "A2")), dialogue(2, said("Q", "A")))
     server.settled(2)

@@ -3,7 +3,6 @@
 import itertools
 import json
 import runpy
-import shlex
 import shutil
 from pathlib import Path
 
@@ -12,15 +11,10 @@ import pytest
 from spanjury import shutdown
 from spanjury_evaluators.datasets import read_rows
 from tests.evaluators.test_judging_in_parts import by_schema
+from tests.manual.pages import ROOT, blocks, commands, example
 from tests.offline.conftest import lines_of, python, spanjury
-from tests.test_docs import ROOT, blocks, example
 
 SCRIPTED_URL = "http://127.0.0.1:8765/v1"
-
-
-def commands(page):
-    text = "".join(blocks(page, "sh")).replace("\\\n", "")
-    return [shlex.split(line, comments=True) for line in text.splitlines()]
 
 
 def run(words):

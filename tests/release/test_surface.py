@@ -8,8 +8,8 @@ import re
 from inline_snapshot import external_file
 
 from spanjury_server.app import create_app
+from tests.manual.pages import PAGES
 from tests.release import surface
-from tests.test_docs import PAGES
 
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 INTRODUCTION = """# Commands

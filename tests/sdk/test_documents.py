@@ -9,9 +9,9 @@ import subprocess
 import sys
 
 import pytest
-import requests
 
 import spanjury
+from tests.manual.pages import commands, needs_curl
 from tests.sdk.conftest import PROJECT
 from tests.sdk.fake_model import ANSWER
 from tests.sdk.fake_server import attributes
@@ -48,32 +48,42 @@ def test_the_hash_vectors_hold():
         assert spanjury.variant(experiment, {"a": 1, "b": 2, "c": 7}, unit) == weighted
 
 
+@needs_curl
 def test_the_fastapi_example_under_uvicorn(server, model_on_loopback):
+    page = PROJECT / "examples/fastapi_app/README.md"
+    [start] = commands(page, "uvicorn")
     settings = {"SPANJURY_URL": server.url, "MODEL": "some-model", "STAGING": "1"}
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        uvicorn = [sys.executable, "-m", "uvicorn", "--log-level", "warning"]
+        stand_ins = {"localhost:8000": f"127.0.0.1:{listener.getsockname()[1]}"}
         app = subprocess.Popen(
-            [*uvicorn, "--fd", str(listener.fileno()), "examples.fastapi_app.app:app"],
-            cwd=PROJECT,
+            [
+                sys.executable,
+                "-m",
+                *start,
+                "--log-level",
+                "warning",
+                "--fd",
+                str(listener.fileno()),
+            ],
+            cwd=page.parent,
             env=os.environ | settings,
             pass_fds=[listener.fileno()],
             stderr=subprocess.PIPE,
         )
 
-    def post(path, **body):
-        headers = {"x-user": "ann", "x-spanjury-origin": "test", "cookie": "session=s1"}
-        return requests.post(url + path, json=body, headers=headers, timeout=60)
+    def curl(number, **more):
+        words = commands(page, "curl", **stand_ins, **more)[number]
+        harness = ["--fail", "-H", "x-spanjury-origin: test", "--cookie", "session=s1"]
+        return subprocess.check_output([*words, *harness], text=True, timeout=60)
 
     try:
-        summary = post("/summary", text="It rained.").json()
-        answer = post("/question", text="When did I see the lighthouse?").text
-        feedback = post("/feedback", trace_id=summary["trace_id"], helpful=True)
+        summary, answer = json.loads(curl(0)), curl(1)
+        curl(2, TRACE_ID=summary["trace_id"])
     finally:
         app.terminate()
         _, errors = app.communicate(timeout=60)
 
-    assert (summary["summary"], answer, feedback.status_code, errors) == (ANSWER, ANSWER, 202, b"")
+    assert (summary["summary"], answer, errors) == (ANSWER, ANSWER, b"")
     found = {span.name: attributes(span) for span in server.spans}
     assert len(server.spans) == 6
     assert len({span.trace_id for span in server.spans}) == 2

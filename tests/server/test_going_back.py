@@ -1,18 +1,16 @@
 """`spanjury evaluate --since`."""
 
-import shlex
-
 import pytest
 from typer.testing import CliRunner
 
 from spanjury_server.cli import app
 from spanjury_server.demo.stand_in import Failure
 from tests.evaluators.test_judging_in_parts import by_schema
+from tests.manual.pages import commands, example
 from tests.payloads import START, UUID, chat
 from tests.pipeline import DAY, NO_UUID, Pipeline
 from tests.server.test_scopes import IDLE, after_idling, recording, turn
 from tests.servers import in_process
-from tests.test_docs import blocks, example
 
 GOOD = by_schema(lambda answer: int(answer == "Good"))
 PRICES = "prices: {m: {input: 100, output: 100}}\n"
@@ -143,9 +141,8 @@ def test_a_run_outlasts_its_command_and_a_restart(db, model, clock, tmp_path):
 
 
 def test_the_manuals_command(db, serve, model, clock):
-    [command] = blocks("docs/evaluators.md", "sh")
+    [(_, *arguments)] = commands("docs/evaluators.md")
     stored(db, [chat(1, feature="diary_summary", start=(clock() - START) / 1e9 - DAY)])
-    server = serve(example("evaluators", "summary_quality", model(by_schema(lambda text: 5))))
-    _, *arguments = shlex.split(command, comments=True)
+    server = serve(example("judges", "summary_quality", model(by_schema(lambda text: 5))))
     assert CliRunner().invoke(app, [*arguments, "--yes", "--url", server.url]).exit_code == 0
     assert server.get("summary")["scores"]["summary_quality"]["mean"] == 5

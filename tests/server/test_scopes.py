@@ -5,10 +5,10 @@ import json
 import pytest
 
 from tests.evaluators.test_judging_in_parts import DIALOGUES, by_schema, needs_dialogues
+from tests.manual.pages import example
 from tests.payloads import UUID, chat, span, trace_id
 from tests.server.test_judges_in_production import to_noon
 from tests.servers import eventually
-from tests.test_docs import example
 
 IDLE = 31 * 60
 

@@ -8,7 +8,7 @@ from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import going_back
 from spanjury_server.cli.agreement import figures, print_agreement, print_cases, print_versions
 from spanjury_server.cli.options import DEFAULT_URL, Url, Yes
-from spanjury_server.cli.output import Json, say
+from spanjury_server.cli.output import Json, counted, say
 
 _LISTED = 10
 
@@ -25,7 +25,7 @@ def calibrate(
     plan = get(url, path)
     if not plan["labelled"]:
         raise UserError(f"Nothing has a label for {name} yet. Run: spanjury review {name}")
-    say(f"{plan['labelled']:,} traces have labels, and {plan['to_score']:,} are to score.")
+    say(f"Labelled: {counted(plan['labelled'], 'trace')}, with {plan['to_score']:,} to score.")
     if plan["expired"]:
         say(f"{plan['expired']:,} were labelled after their text had expired.", "yellow")
     if plan["to_score"]:
