@@ -43,8 +43,8 @@ def pages(trace_id: str, session: str) -> dict[str, tuple[str, list[str]]]:
         "5,000 spans": f"traces/{_WIDE}",
         "a 1 MB message": f"traces/{_LONG}",
         "evaluators": "evaluators",
+        "one experiment": "experiments/prompt",
     }
-    examples = [f"traces?experiment=prompt&variant={one}&score=quality&limit=30" for one in "ab"]
     return {
         "overview, 7 days": ("?since=7d", ["overview?since=7d"]),
         "overview, 30 days": ("?since=30d", ["overview?since=30d"]),
@@ -52,8 +52,6 @@ def pages(trace_id: str, session: str) -> dict[str, tuple[str, list[str]]]:
         "one trace": (f"traces/{trace_id}", [f"traces/{trace_id}", f"traces?session={session}"]),
         "5,000 spans, all shown": (f"traces/{_WIDE}?spans=all", [f"traces/{_WIDE}"]),
         "experiments": ("experiments", ["experiments/prompt"]),
-        "one experiment": ("experiments/prompt", ["experiments/prompt"]),
-        "with its examples": ("experiments/prompt", ["experiments/prompt", *examples]),
         "one judge": ("evaluators/quality", ["agreement/quality?limit=20"]),
         "review": ("review/quality", ["agreement/quality?limit=0"]),
         "datasets": ("datasets", ["datasets", "runs?limit=40"]),

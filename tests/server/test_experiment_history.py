@@ -50,7 +50,7 @@ def test_each_point_is_the_analysis_of_the_traces_up_to_it(db):
     filter_, bases = Filter(experiment="p"), set()
     for metric in ("good", "good.pass_rate", "error_rate", "latency", "cost"):
         plan = Plan(metric=metric, control="a")
-        today = experiments.analyse(db, filter_, plan, EVALUATORS)
+        today = history.Subject.of(experiments.analyse(db, filter_, plan, EVALUATORS))
         periods, decisions = history.replay(db, filter_, today, EVALUATORS)
         assert decisions[periods[-1]].comparison.differences.keys() == {"b"}
         for start in periods[2::3]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from spanjury_evaluators.online.estimates import Estimate
 from spanjury_evaluators.online.experiments import Experiment
+from spanjury_evaluators.online.history import Subject
 from spanjury_evaluators.online.metrics import PASS_RATE
 from spanjury_evaluators.online.verdicts import Decision
 from spanjury_evaluators.statistics.sequential import Difference
@@ -87,11 +88,12 @@ def gaps(result: Experiment) -> Plot:
 
 
 def over_time(
-    latest: Experiment, periods: range, decisions: Mapping[int, Decision], here: Place
+    subject: Subject, periods: range, decisions: Mapping[int, Decision], here: Place, name: str
 ) -> Chart | None:
-    unit, lines = _unit(latest), dict[tuple[str, str], dict[int, Point]]()
+    unit = unit_of(subject.metric, subject.is_rate or subject.of_passes)
+    lines: dict[tuple[str, str], dict[int, Point]] = {}
     for start, one in decisions.items():
-        found = {_raw_basis(latest): one.raw.differences, one.basis: one.comparison.differences}
+        found = {_raw_basis(subject): one.raw.differences, one.basis: one.comparison.differences}
         for basis, differences in found.items():
             for variant, gap in differences.items():
                 text = f"{unit.gap(gap.mean)} ({unit.gap(gap.low)} to {unit.gap(gap.high)})"
@@ -100,7 +102,7 @@ def over_time(
     series = [
         Series(
             variant if basis == "direct" else f"{variant}, {_WORDS[basis]}",
-            _colour(latest, variant) if basis == latest.basis else "muted",
+            _colour(subject, variant) if basis == subject.basis else "muted",
             points,
         )
         for (variant, basis), points in lines.items()
@@ -108,7 +110,7 @@ def over_time(
 
     def link(_: str, until: str) -> str:
         origin = here.given.get("origin", "real")
-        return here.filtering("/traces", experiment=latest.name, origin=origin, until=until)
+        return here.filtering("/traces", experiment=name, origin=origin, until=until)
 
     axis = Axis.over([0, *extremes(series)], unit.gap_tick)
     if not series:
@@ -136,7 +138,7 @@ def _unit(result: Experiment) -> Unit:
     return unit_of(result.metric, any(found.is_rate for found in _estimates(result).values()))
 
 
-def _raw_basis(result: Experiment) -> str:
+def _raw_basis(result: Experiment | Subject) -> str:
     return "direct" if result.basis == "direct" else "judge"
 
 
@@ -144,6 +146,6 @@ def _by_basis(result: Experiment) -> dict[str, Mapping[str, Difference]]:
     return {_raw_basis(result): result.raw_differences, result.basis: result.differences}
 
 
-def _colour(result: Experiment, variant: str) -> str:
+def _colour(result: Experiment | Subject, variant: str) -> str:
     order = list(result.variants)
     return f"c{order.index(variant) % _COLOURS}" if variant in order else "muted"

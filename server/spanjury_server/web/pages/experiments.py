@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from pydantic import Json
 
 from spanjury_evaluators.online import history
 from spanjury_evaluators.online.experiments import Experiment
+from spanjury_evaluators.online.history import Subject
 from spanjury_evaluators.online.metrics import PASS_RATE
 from spanjury_server.api import reports as api
 from spanjury_server.api.common import Reader, Server
@@ -22,6 +24,10 @@ router = APIRouter()
 _EXAMPLES = 3
 
 
+class DifferenceQuery(ExperimentQuery):
+    subject: Json[Subject]
+
+
 @router.get("/experiments")
 def experiments(request: Request, server: Server) -> Response:
     names = sorted({*reports.experiments(server.db), *server.config.experiments})
@@ -30,12 +36,9 @@ def experiments(request: Request, server: Server) -> Response:
 
 @router.get("/experiments/{name:path}")
 def experiment(request: Request, server: Reader, here: Here, name: str) -> Response:
-    query = here.parse(ExperimentQuery)
-    result = _analysed(server, name, query)
+    result = _analysed(server, name, here.parse(ExperimentQuery))
     if isinstance(result, str):
         return render(request, "experiments/one", name=name, result=None, problem=result)
-    filter_ = replace(query.filter(server.intake), experiment=name)
-    periods, decisions = history.replay(server.db, filter_, result, server.panel.configured)
     return render(
         request,
         "experiments/one",
@@ -44,7 +47,7 @@ def experiment(request: Request, server: Reader, here: Here, name: str) -> Respo
         score=_score(result.metric),
         values=plots.values(result),
         gaps=plots.gaps(result),
-        over_time=plots.over_time(result, periods, decisions, here),
+        subject=Subject.of(result) if result.raw_differences else None,
         units={measure: plots.unit_of(measure, measure == "error_rate") for measure in MEASURES},
     )
 
@@ -53,6 +56,15 @@ def experiment(request: Request, server: Reader, here: Here, name: str) -> Respo
 def in_brief(request: Request, server: Reader, name: str) -> Response:
     result = _analysed(server, name, ExperimentQuery())
     return render(request, "experiments/brief", result=result)
+
+
+@router.get("/parts/difference")
+def difference(request: Request, server: Reader, here: Here, name: str) -> Response:
+    query = here.parse(DifferenceQuery, "name")
+    filter_ = replace(query.filter(server.intake), experiment=name)
+    periods, decisions = history.replay(server.db, filter_, query.subject, server.panel.configured)
+    plot = plots.over_time(query.subject, periods, decisions, here, name)
+    return render(request, "experiments/difference", plot=plot)
 
 
 @router.get("/parts/examples")
