@@ -1,5 +1,5 @@
 # Every key is optional. `spanjury check` tests this file, and a running server applies edits
-# to evaluators, experiments and alerts by itself.
+# to evaluators, review, experiments and alerts by itself.
 
 evaluators:
   # A rule is free, so it sees all traffic.

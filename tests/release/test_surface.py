@@ -44,6 +44,7 @@ def test_the_manual_names_every_config_key_and_function():
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.DOTALL))
     words = set(re.findall(r"\w+", code))
     names = [*surface.config_keys(), *(line.partition("(")[0] for line in surface.python())]
+    names += [*surface.variables(), *surface.span_attributes()]
     assert [name for name in names if re.findall(r"\w+", name)[-1] not in words] == []
 
 

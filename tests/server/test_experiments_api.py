@@ -216,6 +216,8 @@ def test_any_two_cohorts_are_compared_and_called_observational(serve):
     assert "by 50.0 points" in CliRunner().invoke(app, command).stdout
     empty = server.get("comparison", a="version=1.4", b="version=2")
     assert empty["sentence"].endswith("version=1.4 has 150, version=2 has 0.")
+    neither = server.get("comparison", a="version=2", b="version=3", metric="clean")
+    assert neither["sentence"].endswith("no trace matches either cohort.")
     for b, detail in {
         "1.5": "A cohort is filters such as version=1.4, and not '1.5'",
         "verison=2": "In 'verison=2', verison is not a known key; did you mean version?",

@@ -172,6 +172,7 @@ def test_reviewing_in_a_terminal(judged):
     assert re.search(r"Disagreement +50.0% +9.5% to 90.5% +2", printed)
     assert "people 2  Too short" in printed
     [wrong] = re.findall("[0-9a-f]{32}", printed)
+    assert "the first score named qq" in run("label", "qq", wrong, "2")
     assert "withdrawn" in run("label", "q", wrong, "--withdraw", "--reviewer", "r1")
     assert server.get("agreement/q")["disagreement"] == 0
 

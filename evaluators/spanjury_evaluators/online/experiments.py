@@ -93,7 +93,9 @@ def observe(
     """The first cohort takes the control's place."""
     groups, names = Groups(db, cohorts), list(cohorts)
     plan = plan.model_copy(update={"control": names[0]})
-    return _compare(groups, groups.traffic(), names, plan, evaluators, observational=True)
+    rows = groups.traffic()
+    result = _compare(groups, rows, names, plan, evaluators, observational=True)
+    return result if rows else replace(result, sentence=sentences.NO_COHORT)
 
 
 def _compare(

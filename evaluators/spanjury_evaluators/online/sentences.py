@@ -12,6 +12,7 @@ from spanjury_evaluators.statistics.sequential import Difference
 from spanjury_storage.traffic import Traffic
 
 _POINTS = Scale(-100, 100)
+NO_COHORT = "No verdict yet: no trace matches either cohort."
 _BASES = {
     "direct": "",
     "judge": " by the judge alone, so this is provisional",

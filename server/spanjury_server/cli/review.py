@@ -64,7 +64,10 @@ def label(
         call("DELETE", url, "scores", own)
     else:
         get(url, f"traces/{quote(trace_id)}")  # the API would keep the label for a trace to come
+        is_new = not get(url, "traces", score=name, limit=1)["items"]
         _post(url, own | {"comment": comment, "correction": correction}, value)
+        if is_new:
+            say(f"This is the first score named {name}.", "yellow")
     say(f"{author}'s label is {'withdrawn' if withdraw else 'stored'}.")
 
 
@@ -106,9 +109,7 @@ def _print_rubric(answer: Json) -> None:
         f"{key}: {text}" for part in ("criteria", "points") for key, text in answer[part].items()
     ]
     say("\n".join(filter(None, [answer["rubric"].strip(), *lines])))
-    if not (scale := answer["scale"]):
-        say("Score pass or fail; or, if this name's other scores have a scale, on that.", "bold")
-    elif (scale["low"], scale["high"]) == (0, 1):
+    if not (scale := answer["scale"]) or (scale["low"], scale["high"]) == (0, 1):
         say("Score pass or fail.", "bold")
     else:
         say("Score {low:g} to {high:g}.".format(**scale), "bold")
