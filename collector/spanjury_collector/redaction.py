@@ -67,14 +67,14 @@ class Redactor:
         if type(value) is str:
             return value if value in _STRUCTURE else self._string(value, depth)
         if type(value) is dict:
-            return dict(self._pair(key, item, depth + 1) for key, item in value.items())
+            return dict(self.pair(key, item, depth + 1) for key, item in value.items())
         if type(value) is list:
             return [self.value(item, depth + 1) for item in value]
         if type(value) is int and (cleaned := self._replace(str(value))) != str(value):
             return cleaned
         return value
 
-    def _pair(self, key: str, item: Any, depth: int) -> tuple[str, Any]:
+    def pair(self, key: str, item: Any, depth: int = 0) -> tuple[str, Any]:
         if key in _STRUCTURE:
             return key, self.value(item, depth)
         return self.identifier(key), self._across(key, item) or self.value(item, depth)

@@ -104,8 +104,11 @@ def redacted(tags: Tags, redactor: Redactor) -> Tags:
     clean = {}
     for key, value in tags.items():
         group, dot, name = key.partition(".")
-        is_safe = group in _NEVER_SENSITIVE and (group != "share" or values.number(value))
-        clean[group + dot + redactor.identifier(name)] = (
-            value if is_safe else redactor.identifier(value)
-        )
+        if group == "metadata":  # it is text, perhaps JSON, where the others are ids
+            name, value = redactor.pair(name, value)
+        else:
+            is_safe = group in _NEVER_SENSITIVE and (group != "share" or values.number(value))
+            name = redactor.identifier(name)
+            value = value if is_safe else redactor.identifier(value)
+        clean[group + dot + name] = value
     return clean

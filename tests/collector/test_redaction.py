@@ -143,6 +143,19 @@ def test_a_pattern_may_span_a_key_and_its_value():
     assert json.loads(redacted) == {"login": "ann", "password": "[REDACTED:password]"}
 
 
+def test_a_traces_metadata_is_redacted_as_its_text_is():
+    intake = Intake(redactor=Redactor(["email", "card"], {"pin": r'pin": ?"\d+"'}))
+    buyer = json.dumps({"mail": "иван@example.com", "card": 4111111111111111})
+    given = {"buyer": buyer, "pin": "1234", "expected": EMAIL}
+    tags = {f"spanjury.metadata.{key}": value for key, value in given.items()}
+    trace = row([read(chat("To whom?", EMAIL) | tags, intake)])
+    assert trace.metadata == {
+        "buyer": '{"mail":"[REDACTED:email]","card":"[REDACTED:card]"}',
+        "pin": "[REDACTED:pin]",
+        "expected": trace.output,
+    }
+
+
 def test_no_pattern_can_break_the_shape_of_messages():
     call = read(chat("some text", "ok"), Intake(redactor=Redactor(patterns={"all": "[a-z]+"})))
     assert_well_formed(call)
