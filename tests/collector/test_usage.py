@@ -67,3 +67,8 @@ def test_an_agents_subtotal_counts_once_when_its_spans_settle_one_by_one_in_any_
         pipeline.wait()
     rows = db.rows("SELECT input_tokens, output_tokens, round(cost * 1e6, 1) FROM traces FINAL")
     assert rows == [(210, 90, 85.5)] * 24
+
+
+def test_a_wait_whose_unit_emitters_disagree_on_is_left_among_the_attributes():
+    call = read(chat() | {"gen_ai.server.time_to_first_token": 650})
+    assert (call.time_to_first_chunk, "650" in call.attributes) == (None, True)

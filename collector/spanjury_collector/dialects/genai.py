@@ -123,7 +123,6 @@ DIALECT = d.Dialect(
         "gen_ai.usage.details.reasoning_tokens": d.REASONING,
         names.TIME_TO_FIRST_CHUNK: d.first_chunk_in(SECOND),
         "gen_ai.client.operation.time_to_first_chunk": d.first_chunk_in(SECOND),
-        "gen_ai.server.time_to_first_token": d.first_chunk_in(SECOND),
     },
     tags={"gen_ai.conversation.id": "session", "enduser.id": "user"},
     implies={
