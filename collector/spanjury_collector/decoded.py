@@ -9,6 +9,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from spanjury_storage.records import Span, TraceScore
 
+Signal = Literal["traces", "logs"]
+
 _WARNINGS_SHOWN = 10
 
 
@@ -21,7 +23,7 @@ class Stray(NamedTuple):
 
 @dataclass
 class Decoded:
-    signal: Literal["traces", "logs"]
+    signal: Signal
     spans: list[Span] = field(default_factory=list)
     scores: list[TraceScore] = field(default_factory=list)
     strays: list[Stray] = field(default_factory=list)

@@ -9,7 +9,8 @@ from typing import Any
 import grpc
 
 from spanjury_collector.bodies import MAX_BODY, READ_SECONDS, Bodies, RefusedError
-from spanjury_collector.ingest import Ingest, Signal
+from spanjury_collector.decoded import Signal
+from spanjury_collector.ingest import Ingest
 
 _SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",

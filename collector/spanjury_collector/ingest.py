@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Literal
 
 from spanjury_collector.bodies import RefusedError
-from spanjury_collector.intake import Decoded, Encoding, Intake, TooLargeError, UndecodableError
+from spanjury_collector.decoded import Decoded, Signal
+from spanjury_collector.intake import Encoding, Intake, TooLargeError, UndecodableError
 from spanjury_collector.metrics import Metrics
 from spanjury_storage import span_log, strays
 from spanjury_storage.database import Database
@@ -17,8 +17,6 @@ from spanjury_storage.errors import StoreError
 from spanjury_storage.records import Span, TraceScore
 from spanjury_storage.span_log import MAX_RECORDS_OF_A_TRACE
 from spanjury_storage.writer import BatchWriter
-
-Signal = Literal["traces", "logs"]
 
 _TRACES_REMEMBERED = 50_000
 
@@ -77,10 +75,15 @@ class _TraceLengths:
         self._counts: Counter[str] = Counter()
 
     def within_limit(self, decoded: Decoded) -> list[Span]:
-        count = self._counts.get
-        spans = [s for s in decoded.spans if count(s.trace_id, 0) < MAX_RECORDS_OF_A_TRACE]
-        if refused := len(decoded.spans) - len(spans):
-            decoded.rejected[f"a trace may have {MAX_RECORDS_OF_A_TRACE:,} records"] += refused
+        spans, stored = [], self._counts.get
+        sent: dict[str, int] = {}
+        for span in decoded.spans:
+            trace_id = span.trace_id
+            count = sent[trace_id] = (sent.get(trace_id) or stored(trace_id, 0)) + 1
+            if count <= MAX_RECORDS_OF_A_TRACE:
+                spans.append(span)
+            else:
+                decoded.rejected[f"a trace may have {MAX_RECORDS_OF_A_TRACE:,} records"] += 1
         return spans
 
     def add(self, spans: Sequence[Span]) -> None:

@@ -24,18 +24,8 @@ from spanjury_collector.prices import Price, Prices
 from spanjury_collector.redaction import Redactor
 from spanjury_collector.translation import Resource, Translator
 from spanjury_storage.records import Span, TraceScore
-from spanjury_storage.span_log import MAX_RECORDS_OF_A_TRACE
 
-__all__ = [
-    "Decoded",
-    "Encoding",
-    "Intake",
-    "Price",
-    "Redactor",
-    "Stray",
-    "TooLargeError",
-    "UndecodableError",
-]
+__all__ = ["Encoding", "Intake", "Price", "Redactor", "TooLargeError", "UndecodableError"]
 
 Encoding = Literal["protobuf", "json"]
 Record = TypeVar("Record", Draft, LogRecord)
@@ -97,7 +87,6 @@ class Intake:
         decoded: Decoded,
     ) -> Iterator[tuple[Record, Resource]]:
         """The records that are well formed and within the limits."""
-        of_trace: dict[str, int] = {}
         total = copies = 0
         try:
             for attributes, records in groups:
@@ -110,12 +99,6 @@ class Intake:
                         raise _too_large(total)
                     if isinstance(record, MalformedError):
                         decoded.rejected[str(record)] += 1
-                        continue
-                    count = of_trace[record.trace_id] = of_trace.get(record.trace_id, 0) + 1
-                    if count > MAX_RECORDS_OF_A_TRACE and record.trace_id:
-                        decoded.rejected[
-                            f"a trace may have {MAX_RECORDS_OF_A_TRACE:,} records"
-                        ] += 1
                     else:
                         yield record, resource
         except MalformedError as error:

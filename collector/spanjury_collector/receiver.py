@@ -7,7 +7,8 @@ from google.rpc import code_pb2
 from google.rpc.status_pb2 import Status
 
 from spanjury_collector.bodies import Bodies, RefusedError
-from spanjury_collector.ingest import Ingest, Signal
+from spanjury_collector.decoded import Signal
+from spanjury_collector.ingest import Ingest
 from spanjury_collector.intake import Encoding
 
 RETRY_SOON = {"Retry-After": "1"}

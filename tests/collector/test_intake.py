@@ -174,14 +174,6 @@ def test_protobuf_nested_past_the_limit_is_refused_with_the_limit():
         traces(span({"a": nested(40)}), encoding="protobuf")
 
 
-def test_a_trace_past_its_limit_loses_only_its_surplus(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_RECORDS_OF_A_TRACE", 100)
-    many = [span(id=number + 1) for number in range(102)]
-    decoded = traces(*many, span(traceId="cd" * 16))
-    assert len(decoded.spans) == 101
-    assert decoded.rejected == {"a trace may have 100 records": 2}
-
-
 def test_a_request_that_would_swell_is_refused(monkeypatch):
     spans = [span(id=number + 1) for number in range(300)]
     with pytest.raises(TooLargeError, match="256 MiB with each span's copy of its resource"):

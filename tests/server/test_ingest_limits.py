@@ -39,8 +39,9 @@ def test_a_5000_span_trace_with_long_prompts_is_read_in_bounded_memory(serve, mo
 def test_a_trace_that_never_ends_is_refused_and_its_neighbours_are_not(serve, monkeypatch):
     monkeypatch.setattr(ingest, "MAX_RECORDS_OF_A_TRACE", 20)
     server = serve()
-    server.send(*(span(1, n, parent=1) for n in range(2, 22)))
-    response = server.export(request_body([span(1, 22, parent=1), span(2, error=True)]))
+    server.send(*(span(1, n, parent=1) for n in range(2, 20)))
+    more = [span(1, n, parent=1) for n in range(20, 23)]
+    response = server.export(request_body([*more, span(2, error=True)]))
     partial = ExportTraceServiceResponse.FromString(response.content).partial_success
     assert (partial.rejected_spans, "may have 20 records" in partial.error_message) == (1, True)
     assert server.settled(2, 21)["errors"] == 1
