@@ -28,7 +28,10 @@ def describe(errors: Iterable[Mapping[str, Any]]) -> list[str]:
     lines = []
     for error in list(errors)[:_MOST_SHOWN]:
         context = error.get("ctx", {})
-        keys = [*error["loc"], *([context["key"]] if error["type"] == "unknown_key" else [])]
+        keys = [*error["loc"]]
+        if error["type"] == "unknown_key":
+            # With no space after its colon, a key takes in its URL, password and all.
+            keys.append(str(context["key"]).partition("://")[0])
         if keys[:3:2] == ["evaluators", "rule"]:
             del keys[3:4]  # pydantic adds the rule's type to the path
         path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)

@@ -26,7 +26,8 @@ def read_yaml(file: Path) -> Any:
         raise UserError(f"Cannot read {file}: {error.strerror}") from None
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
-        cause = f"{error.problem}{_no_break_space(file, line)}"
+        problem = error.problem.partition(' with value "')[0]  # which may hold a password
+        cause = problem + _no_break_space(file, line)
         raise UserError(f"{file}, line {line}, is not valid YAML: {cause}") from None
     except (YAMLError, ValueError, RecursionError) as error:
         reason = str(error).partition("\n")[0]

@@ -73,6 +73,16 @@ def test_a_url_that_cannot_be_used_is_not_quoted(url, tmp_path, monkeypatch):
     assert "hunter2" not in f"{in_file.value} {in_variable.value}"
 
 
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [("url: URL, url: URL", 'duplicate key "url"$'), ("url:URL", "url:clickhouse is not a known")],
+)
+def test_a_slip_beside_the_url_does_not_quote_it(slip, cause, tmp_path):
+    text = f"storage: {{{slip}}}".replace("URL", "clickhouse://u:hunter2@host/db")
+    with pytest.raises(UserError, match=cause):
+        config.load(write_config(text, tmp_path))
+
+
 def test_a_cluster_needs_a_server():
     with pytest.raises(UserError, match=r"needs storage\.url"):
         store.server_of(config.Storage(cluster="main"))
