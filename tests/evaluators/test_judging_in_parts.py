@@ -48,6 +48,8 @@ def test_each_turn_has_the_earlier_ones_as_context_and_none_of_the_later():
     assert parts.turns(Sample("Q", "A")) == [Sample("Q", "A")]
     after_history = parts.turns(Sample("Q2", "A2", said("Q1", "A1")))
     assert [(turn.input, turn.output) for turn in after_history] == [("Q1", "A1"), ("Q2", "A2")]
+    asked_again = parts.turns(Sample("Q1", "A3", said("Q1", "A1", "Q2", "A2")))
+    assert [turn.input + turn.output for turn in asked_again] == ["Q1A1", "Q2A2", "Q1A3"]
 
 
 @pytest.mark.parametrize(

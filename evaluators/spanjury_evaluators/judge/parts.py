@@ -13,7 +13,7 @@ def turns(sample: Sample) -> list[Sample]:
     """Each has the messages before its answer as context. The sample's own answer is the last."""
     messages = sample.dialogue
     said = [message["content"] for message in messages if message["role"] == "user"]
-    if said and messages[-1]["role"] == "assistant" and sample.input not in ("", *said):
+    if said and messages[-1]["role"] == "assistant" and sample.input not in ("", said[-1]):
         # The dialogue is the history, and the input is what was asked next.
         messages = [*messages, {"role": "user", "content": sample.input}]
     asked = [index for index, message in enumerate(messages) if message["role"] == "user"]
