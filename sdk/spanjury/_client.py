@@ -1,6 +1,7 @@
 """Calls a server's API."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from json import loads
@@ -60,10 +61,10 @@ def _response(method: str, url: str, path: str, **options: Any) -> Iterator[requ
         ) as response:
             yield response
     except requests.exceptions.ChunkedEncodingError as error:
-        raise ApiError(f"{base_url(url)} broke off its answer; its log may say why.") from error
+        raise ApiError(f"{shown(url)} broke off its answer; its log may say why.") from error
     except requests.RequestException as error:
         raise ApiError(
-            f"No answer from {base_url(url)} ({type(error).__name__}). "
+            f"No answer from {shown(url)} ({type(error).__name__}). "
             "Start a server with `spanjury serve`, or give its address with --url."
         ) from error
 
@@ -86,17 +87,20 @@ def _answer(url: str, response: requests.Response) -> dict[str, Any]:
     if not isinstance(answer, dict):
         raise _not_ours(url, response)
     if not response.ok:
-        raise ApiError(answer.get("detail") or f"{base_url(url)} answered {response.status_code}.")
+        raise ApiError(answer.get("detail") or f"{shown(url)} answered {response.status_code}.")
     return answer
 
 
 def _not_ours(url: str, response: requests.Response) -> ApiError:
-    return ApiError(
-        f"{base_url(url)} is not a Spanjury server: it answered {response.status_code}."
-    )
+    return ApiError(f"{shown(url)} is not a Spanjury server: it answered {response.status_code}.")
 
 
 def base_url(address: str) -> str:
     """From a server's address as people give it, perhaps with no scheme or with OTLP's path."""
     url = address.strip().rstrip("/").removesuffix(TRACES_PATH)
     return url if "://" in url else f"http://{url}"
+
+
+def shown(url: str) -> str:
+    """Without any password or query."""
+    return re.sub(r"[^/?]*@|\?.*", "", url)

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import socket
 
 import grpc
 import pytest
@@ -176,6 +177,20 @@ def test_commands_take_their_key_from_the_environment(server):
     }.items():
         with pytest.raises(ApiError, match=cause):
             summary(SPANJURY_API_KEY=key)
+
+
+def test_a_command_does_not_repeat_a_key_that_is_in_its_url():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        command = ["summary", "--url", f"http://any:secret@{address}"]
+        with pytest.raises(ApiError, match=f"^No answer from http://{address} "):
+            CliRunner().invoke(app, command, catch_exceptions=False)
+
+
+def test_the_path_of_a_secrets_file_does_not_become_a_key():
+    with pytest.raises(UserError, match="the key itself in SPANJURY_ADMIN_KEY"):
+        Keys.of({"SPANJURY_ADMIN_KEY_FILE": "/run/secrets/admin"})
 
 
 def test_keys_that_cannot_work_are_refused_without_being_shown():

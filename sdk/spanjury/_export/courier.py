@@ -11,11 +11,11 @@ import threading
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import requests
 from opentelemetry.util.re import parse_env_headers
 
+from spanjury._client import shown
 from spanjury._log import warn_once
 from spanjury._settings import Server, otlp_variable
 
@@ -57,7 +57,7 @@ class Courier:
         """Keep trying until the server gives a final answer. The outbox bounds what piles up."""
         pause, began = FIRST_PAUSE_SECONDS, time.monotonic()
         while not self._stopped.is_set():
-            self.trouble = self.trouble or f"no answer from {_address(url)}"
+            self.trouble = self.trouble or f"no answer from {shown(url)}"
             wait = pause * self._random.uniform(0.5, 1)
             try:
                 response = self._session.post(
@@ -68,7 +68,7 @@ class Courier:
                     **request,
                 )
             except UNREACHABLE as error:
-                self.trouble = f"cannot reach {_address(url)}: {type(error).__name__}"
+                self.trouble = f"cannot reach {shown(url)}: {type(error).__name__}"
             else:
                 if response.status_code not in TRY_AGAIN:
                     self.trouble = None
@@ -100,13 +100,7 @@ def send_in_halves(items: list[T], post: Callable[[list[T]], requests.Response])
 
 def _describe(response: requests.Response) -> str:
     text = "".join(filter(str.isprintable, response.content[:300].decode(errors="ignore")))
-    return f"{_address(response.url)} answered {response.status_code} {text}".strip()
-
-
-def _address(url: str) -> str:
-    """The URL without any password or query, fit for a log."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return f"{shown(response.url)} answered {response.status_code} {text}".strip()
 
 
 def _retry_after(response: requests.Response) -> float:

@@ -34,6 +34,9 @@ class Keys:
         keys: dict[str, tuple[str, Key]] = {}
         for variable, value in sorted(environment.items()):
             if (match := _VARIABLE.fullmatch(variable)) and (secret := value.strip()):
+                if match[2] == "FILE":  # other images read such a file, and its path is no secret
+                    plain = variable.removesuffix("_FILE")
+                    raise UserError(f"{variable} is not read. Put the key itself in {plain}.")
                 if not re.fullmatch(r"[!-~]+", secret):
                     raise UserError(f"{variable} must be ASCII with no spaces, to fit in a header.")
                 if secret in keys:
