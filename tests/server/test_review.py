@@ -173,7 +173,7 @@ def test_reviewing_in_a_terminal(judged):
     assert "people 2  Too short" in printed
     [wrong] = re.findall("[0-9a-f]{32}", printed)
     assert "the first score named qq" in run("label", "qq", wrong, "2")
-    assert "withdrawn" in run("label", "q", wrong, "--withdraw", "--reviewer", "r1")
+    assert run("label", "q", wrong, "--withdraw", "--reviewer", "r1") == "The label is withdrawn.\n"
     assert server.get("agreement/q")["disagreement"] == 0
 
 

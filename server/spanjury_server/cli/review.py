@@ -68,7 +68,7 @@ def label(
         _post(url, own | {"comment": comment, "correction": correction}, value)
         if is_new:
             say(f"This is the first score named {name}.", "yellow")
-    say(f"{author}'s label is {'withdrawn' if withdraw else 'stored'}.")
+    say(f"The label is {'withdrawn' if withdraw else 'stored'}.")
 
 
 def _ask(url: str, score: dict[str, Any]) -> bool:
