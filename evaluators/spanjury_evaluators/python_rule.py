@@ -19,9 +19,9 @@ from pydantic import Field
 
 from spanjury_evaluators.sample import Result, Sample
 from spanjury_evaluators.settings import Duration, Section, Text
+from spanjury_evaluators.statistics.scales import LARGEST_SCORE
 
 _IMPORT_SECONDS = 120
-_LARGEST_VALUE = 1e12
 
 
 class PythonRule(Section):
@@ -109,7 +109,7 @@ def run(function: Callable[[Sample], Any], sample: Sample) -> Result:
         return Result.skip(comment or "The rule returned None")
     if isinstance(value, bool):
         return Result.of(value, comment)
-    if isinstance(value, int | float) and abs(value) <= _LARGEST_VALUE:
+    if isinstance(value, int | float) and abs(value) <= LARGEST_SCORE:
         return Result("scored", float(value), comment)
     return Result.error(f"Expected True, False, a number or None; got {_text(repr(value))}")
 

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, Field, StringConstraints, model_validator
 
 from spanjury_evaluators.settings import Section
+from spanjury_evaluators.statistics.scales import LARGEST_SCORE
 
 LONGEST_TEXT = 2_000
 
 Id = Annotated[str, StringConstraints(pattern="^[0-9a-f]{32}$")]
 Label = Annotated[str, StringConstraints(max_length=LONGEST_TEXT)]
-Value = Annotated[float, Field(ge=-1e12, le=1e12)]
+Value = Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE)]
 
 
 class Score(Section):

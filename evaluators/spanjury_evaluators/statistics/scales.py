@@ -13,3 +13,5 @@ class Scale(NamedTuple):
 
 
 PASS_OR_FAIL = Scale(0, 1, 1)
+# So that sums of squares stay finite.
+LARGEST_SCORE = 1e12

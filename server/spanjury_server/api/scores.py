@@ -18,7 +18,7 @@ from spanjury_collector.intake import Intake
 from spanjury_evaluators.errors import describe
 from spanjury_evaluators.online.review import Ticket
 from spanjury_evaluators.settings import Section
-from spanjury_evaluators.statistics.scales import PASS_OR_FAIL
+from spanjury_evaluators.statistics.scales import LARGEST_SCORE, PASS_OR_FAIL
 from spanjury_server.access import rights
 from spanjury_server.access.gate import Caller
 from spanjury_server.access.keys import Key
@@ -57,7 +57,7 @@ class ScoreIdentity(Section):
 
 
 class PostedScore(ScoreIdentity):
-    value: float = Field(ge=-1e12, le=1e12)
+    value: float = Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE)
     comment: str = Field("", max_length=20_000)
     correction: str = Field("", max_length=1_000_000)
     probability: float | None = Field(None, ge=1e-9, le=1)

@@ -3,12 +3,11 @@
 import re
 from typing import NamedTuple
 
-from spanjury_evaluators.statistics.scales import PASS_OR_FAIL
+from spanjury_evaluators.statistics.scales import LARGEST_SCORE, PASS_OR_FAIL
 from spanjury_evaluators.verdict_words import verdict_of
 from spanjury_server import scales
 from spanjury_server.services import Services
 
-_LARGEST = 1e12
 # With three decimals, the mark could be between thousands.
 _NUMBER = re.compile(r"[+-]?\d{1,12}(?:[.,](?:\d{1,2}|\d{4,15}))?|[+-]?0\.\d+")
 
@@ -41,7 +40,7 @@ class Choices(NamedTuple):
         value = float(text.replace(",", "."))
         if self.is_verdict:
             return value if value in (0, 1) else None
-        low, high = self.bounds or (-_LARGEST, _LARGEST)
+        low, high = self.bounds or (-LARGEST_SCORE, LARGEST_SCORE)
         return value if low <= value <= high else None
 
 
