@@ -1,3 +1,4 @@
+import requests
 from playwright.sync_api import expect
 
 from spanjury_server.access.keys import Keys
@@ -8,6 +9,8 @@ from tests.servers import eventually
 def test_sign_in_label_under_the_keys_name_and_sign_out(browser, serve):
     keys = Keys.of({"SPANJURY_REVIEW_KEY_ANA": "anas-key", "SPANJURY_INGEST_KEY": "the-apps"})
     server = serve(keys=keys)
+    empty = requests.get(f"{server.url}/traces", headers={"Authorization": "Bearer anas-key"})
+    assert "SPANJURY_API_KEY" in empty.text
     server.export(request_body([chat(1)]), authorization="Bearer the-apps")
     eventually(lambda: server.services.db.rows("SELECT 1 FROM traces"))
     with browser.new_context(base_url=server.url) as context:
@@ -19,6 +22,11 @@ def test_sign_in_label_under_the_keys_name_and_sign_out(browser, serve):
         page.get_by_label("Your key").fill("anas-key")
         page.keyboard.press("Enter")
         expect(page.get_by_text("Because.").first).to_be_visible()
+        cookies = context.cookies()
+        context.clear_cookies()
+        page.keyboard.press("1")
+        expect(page.locator("#problem")).to_contain_text("Sign in again in another tab")
+        context.add_cookies(cookies)
         with page.expect_response("**/api/v1/scores"):
             page.keyboard.press("1")
         [label] = context.request.get(f"/api/v1/traces/{trace_id(1)}").json()["scores"]

@@ -5,6 +5,8 @@ export async function request(url, options) {
     throw new Error("The server could not be reached.");
   });
   if (response.ok) return response;
+  // In another tab, so that what was typed in this one stays.
+  if (response.status === 401) throw new Error("You are signed out. Sign in again in another tab.");
   const body = await response.json().catch(() => ({}));
   throw new Error(body.detail ?? `The server answered ${response.status}.`);
 }
