@@ -94,6 +94,8 @@ def over_time(
     lines: dict[tuple[str, str], dict[int, Point]] = {}
     for start, one in decisions.items():
         found = {_raw_basis(subject): one.raw.differences, one.basis: one.comparison.differences}
+        if len(subject.compared) > 2:  # grey lines for the judge alone could not be told apart
+            found = {subject.basis: found.get(subject.basis, {})}
         for basis, differences in found.items():
             for variant, gap in differences.items():
                 text = f"{unit.gap(gap.mean)} ({unit.gap(gap.low)} to {unit.gap(gap.high)})"
@@ -105,16 +107,16 @@ def over_time(
             _colour(subject, variant) if basis == subject.basis else "muted",
             points,
         )
-        for (variant, basis), points in lines.items()
+        for (variant, basis), points in sorted(lines.items(), key=lambda line: line[0][0])
     ]
 
     def link(_: str, until: str) -> str:
         origin = here.given.get("origin", "real")
         return here.filtering("/traces", experiment=name, origin=origin, until=until)
 
-    axis = Axis.over([0, *extremes(series)], unit.gap_tick)
     if not series:
         return None
+    axis = Axis.over([0, *extremes(series)], unit.gap_tick)
     first = min(start for one in series for start in one.points)
     return Chart(periods[periods.index(first) :], series, axis, link).lined()
 

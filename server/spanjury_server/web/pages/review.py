@@ -57,7 +57,7 @@ def verdict(
     score = judged[-1] if judged else None
     differs = score and score.value is not None and disagree(given, score.value, scale)
     shown = {"trace": trace, "given": given, "score": score, "differs": differs, "scale": scale}
-    return render(request, "review/verdict", **shown)
+    return render(request, "review/verdict", span_id=span_id, **shown)
 
 
 @router.get("/parts/agreement")
