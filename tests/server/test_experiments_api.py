@@ -56,6 +56,12 @@ def test_many_traces_from_few_users_are_too_few(experiment):
     assert result["sentence"].endswith("each needs 100 users scored by clean; a has 20, b has 20.")
 
 
+def test_a_control_that_holds_up_the_others_is_pointed_out(experiment):
+    server = experiment(arm("a", 5, 0, 0.02) + arm("b", 100, 0, 0.49) + arm("c", 100, 0, 0.49))
+    notes = server.get("experiments/p")["notes"]
+    assert notes == ["To compare b and c now, make one of them the control."]
+
+
 def test_a_split_other_than_the_planned_one_is_invalid(experiment):
     result = experiment(arm("a", 400, 200) + arm("b", 150, 0)).get("experiments/p")
     assert (result["verdict"], result["winner"]) == ("invalid", None)

@@ -58,6 +58,7 @@ def test_a_judge_of_calls_with_no_pass_mark(server):
     eventually(lambda: server.request("agreement/q").json().get("n"))
 
     assert re.findall(r"Read the \w+", text_of(server, "/")) == ["Read the traces"]
+    assert server.get("agreement/q")["disagreements"][0]["output"] == "A draft."
     verdict = f"/parts/verdict?name=q&given=3&trace_id={trace_id(1)}&span_id={call['span_id']}"
     for text in (text_of(server, "/evaluators/q"), text_of(server, verdict)):
         assert f"#span-{call['span_id']}" in text

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from spanjury_evaluators.config import Evaluator
+from spanjury_evaluators.online import samples
 from spanjury_evaluators.online.estimates import in_natural_order
 from spanjury_evaluators.statistics import agreement as measures
 from spanjury_evaluators.statistics.agreement import Agreement
@@ -14,9 +15,11 @@ from spanjury_storage.database import Database
 from spanjury_storage.filters import Filter
 from spanjury_storage.labels import Pair
 from spanjury_storage.listing import Position
+from spanjury_storage.records import Trace
 
 # Fewer characters than a row's preview holds.
 _BEGINNING = 500
+_SHOWN = 1_000
 
 Key = tuple[str, str]
 
@@ -112,6 +115,7 @@ class Evidence:
     def cases(self, pairs: Sequence[Pair]) -> list[Case]:
         location = arrivals.Location([p.trace_id for p in pairs], {p.arrived for p in pairs})
         rows, cases = trace_rows.read(self.db, location), []
+        said = self._said(pairs, rows)
         for pair in (pair for pair in pairs if pair.trace_id in rows):
             row = rows[pair.trace_id]
             named = [s for s in row.scores if s.name == self.name and s.value is not None]
@@ -125,8 +129,19 @@ class Evidence:
                 if s.source == "human" and s.span_id in ("", pair.span_id)
             ]
             scores = human(pair), pair.judge, next(critiques, ""), given
-            cases.append(Case(row.trace_id, pair.span_id or None, row.input, row.output, *scores))
+            asked, answered = said.get(_key(pair), ("", ""))
+            cases.append(Case(row.trace_id, pair.span_id or None, asked, answered, *scores))
         return cases
+
+    def _said(self, pairs: Sequence[Pair], rows: Mapping[str, Trace]) -> dict[Key, tuple[str, str]]:
+        """Questions and answers. A row has the whole trace's, and a call's are in its span."""
+        said = {(trace_id, ""): (row.input, row.output) for trace_id, row in rows.items()}
+        if ids := sorted(rows.keys() & {pair.trace_id for pair in pairs if pair.span_id}):
+            location = arrivals.locate(self.db, ids)
+            for one in samples.stored(self.db, location, {key: rows[key] for key in ids}):
+                for span_id, (call, *_) in one.calls.items():
+                    said[one.trace.trace_id, span_id] = call.input[:_SHOWN], call.output[:_SHOWN]
+        return said
 
     def _is_wrong(self, pair: Pair) -> bool:
         return measures.disagree(human(pair), pair.judge, self.scale)

@@ -62,6 +62,11 @@ def notes(
     found = [*_overruled(decision), *_labels_wanted(decision), *_lopsided(decision)]
     if decision.comparison.verdict == "too_few" and (count := decision.metric.of_other_versions):
         found.append(f"Scores by other versions of the evaluator, which are left out: {count:,}.")
+    enough = [
+        group for group in decision.groups if _of(decision.metric, group).units >= ENOUGH_UNITS
+    ]
+    if len(enough) > 1 and decision.control not in enough:
+        found.append(f"To compare {' and '.join(enough)} now, make one of them the control.")
     for name, guardrail in guardrails.items():
         for group in guardrail.worse if name != decision.metric.name else ():
             gap = _amount(name, name == "error_rate", guardrail.differences[group])
