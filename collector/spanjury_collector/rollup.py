@@ -9,9 +9,7 @@ from spanjury_collector import billing
 from spanjury_collector.memo import Memo
 from spanjury_storage.assembly import FAR, loops
 from spanjury_storage.conversation import IN_TIME, Conversation
-from spanjury_storage.records import Span, State, Trace
-
-PREVIEW_CHARACTERS = 1_000
+from spanjury_storage.records import PREVIEW_CHARACTERS, Span, State, Trace
 
 _THRESHOLDS = 2**56
 _RESOURCE_TAGS: Memo[str, dict[str, str]] = Memo(orjson.loads)

@@ -65,3 +65,8 @@ class Result:
     @classmethod
     def skip(cls, comment: str) -> "Result":
         return cls("skipped", None, comment)
+
+
+def storable(text: str, longest: int) -> str:
+    """A model or a user's code may give any text, half an emoji included."""
+    return text[:longest].encode(errors="replace").decode()

@@ -65,12 +65,7 @@ def exists(db: Database, dataset: str) -> bool:
 
 def page(db: Database, dataset: str, limit: int, after: int = 0) -> Page:
     """A page of long rows has fewer than `limit`."""
-    sizes = db.rows(
-        f"{standing('position, size', _LATER)} LIMIT {{limit:UInt32}}",
-        dataset=dataset,
-        after=after,
-        limit=limit + 1,
-    )
+    sizes = _following(db, dataset, "size", limit, after)
     last, total = after, 0
     for position, size in sizes[:limit]:
         if total > PAGE_BYTES:
@@ -81,16 +76,21 @@ def page(db: Database, dataset: str, limit: int, after: int = 0) -> Page:
     return Page(entries, last if sizes and sizes[-1][0] > last else None)
 
 
-def previews(db: Database, dataset: str, limit: int, after: int = 0) -> Page:
-    """The entries have no content."""
-    rows = db.rows(
-        f"{standing('row_id, trace_id, position, preview', _LATER)} LIMIT {{limit:UInt32}}",
-        dataset=dataset,
-        after=after,
-        limit=limit + 1,
-    )
-    entries = [Entry(row_id, "", trace_id, (), *rest) for row_id, trace_id, *rest in rows[:limit]]
-    return Page(entries, entries[-1].position if len(rows) > limit else None)
+def previews(
+    db: Database, dataset: str, limit: int, after: int
+) -> tuple[dict[str, str], int | None]:
+    """By row id; and where the next page begins."""
+    rows = _following(db, dataset, "row_id, preview", limit, after)
+    found = {row_id: preview for _, row_id, preview in rows[:limit]}
+    return found, rows[limit - 1][0] if len(rows) > limit else None
+
+
+def _following(
+    db: Database, dataset: str, columns: str, limit: int, after: int
+) -> Sequence[Sequence[Any]]:
+    """Each row begins with its position. One past the limit shows that there are more."""
+    sql = f"{standing(f'position, {columns}', _LATER)} LIMIT {{limit:UInt32}}"
+    return db.rows(sql, dataset=dataset, after=after, limit=limit + 1)
 
 
 def find(db: Database, dataset: str, row_id: str) -> Entry | None:

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 SECOND = 1_000_000_000
 DAY = 86_400 * SECOND
+# Of the question and the answer in a trace's row.
+PREVIEW_CHARACTERS = 1_000
 
 Kind = Literal["chat", "embeddings", "tool", "retrieval", "agent", "step", "log"]
 Source = Literal["rule", "judge", "human", "user"]

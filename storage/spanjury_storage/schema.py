@@ -15,6 +15,7 @@ Migrations = Mapping[int, Sequence[str]]
 # Stands in for the version while a backup is being restored.
 RESTORING = 2**32 - 1
 
+# Released migrations take these in, so a change here is a change to them.
 # A merged part is synced before it replaces its sources, which can therefore go soon after.
 _USUAL = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
     old_parts_lifetime = 1, cleanup_delay_period = 1, max_cleanup_delay_period = 2,

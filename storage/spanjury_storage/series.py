@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from spanjury_storage.database import Database
 from spanjury_storage.filters import Filter
+from spanjury_storage.reports import ScoreKey
 
 _BUCKET = "intDiv(time, {step:Int64}) * {step:Int64}"
 _FEATURE_OR_ALL = "if(grouping(feature) = 1, NULL, feature) AS named"
@@ -73,11 +74,11 @@ def over_time(db: Database, filter_: Filter, features: Sequence[str], step: int)
 def score_cells(
     db: Database,
     filter_: Filter,
-    scores: Sequence[tuple[str, str, str]],
+    scores: Sequence[ScoreKey],
     split: Literal["feature", "version"],
     step: int | None = None,
 ) -> dict[str, list[ScoreCell]]:
-    """By name, oldest first. A score is a name, source and version. With no step, time is whole."""
+    """By name, oldest first. With no step, time is whole."""
     if not scores:
         return {}
     names, sources, versions = map(list, zip(*scores, strict=True))

@@ -15,11 +15,10 @@ from spanjury_storage.database import Database
 from spanjury_storage.filters import Filter
 from spanjury_storage.labels import Pair
 from spanjury_storage.listing import Position
-from spanjury_storage.records import Trace
+from spanjury_storage.records import PREVIEW_CHARACTERS, Trace
 
 # Fewer characters than a row's preview holds.
 _BEGINNING = 500
-_SHOWN = 1_000
 
 Key = tuple[str, str]
 
@@ -140,7 +139,8 @@ class Evidence:
             location = arrivals.locate(self.db, ids)
             for one in samples.stored(self.db, location, {key: rows[key] for key in ids}):
                 for span_id, (call, *_) in one.calls.items():
-                    said[one.trace.trace_id, span_id] = call.input[:_SHOWN], call.output[:_SHOWN]
+                    texts = call.input[:PREVIEW_CHARACTERS], call.output[:PREVIEW_CHARACTERS]
+                    said[one.trace.trace_id, span_id] = texts
         return said
 
     def _is_wrong(self, pair: Pair) -> bool:

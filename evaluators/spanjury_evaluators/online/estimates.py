@@ -80,7 +80,7 @@ def labels_on(
     """For the row's score and version, by variant."""
     if row.source != "judge":
         return {}
-    pass_at = (scale_of(row, evaluators) or PASS_OR_FAIL).pass_at or 0
+    pass_at = pass_mark(row, evaluators)
     rows = labels.sums(db, filter_, row.name, row.version, pass_at, by_variant=by_variant)
     sums = {(variant, of_passes): LabelSums(*sums) for variant, of_passes, sums in rows}
     return {v: Labelled(sums[v, False], sums[v, True]) for v, _ in sums}
@@ -179,6 +179,11 @@ def _within(interval: Interval, scale: Scale | None) -> Interval:
 def _configured(row: ScoreSums | ScoreKey, evaluators: Evaluators) -> Configured | None:
     found = evaluators.get(row.name)
     return found if found and found[:2] == (row.source, row.version) else None
+
+
+def pass_mark(row: ScoreSums | ScoreKey, evaluators: Evaluators) -> float:
+    """The one by which people's labels become passes."""
+    return (scale_of(row, evaluators) or PASS_OR_FAIL).pass_at or 0
 
 
 def scale_of(row: ScoreSums | ScoreKey, evaluators: Evaluators) -> Scale | None:

@@ -76,11 +76,10 @@ def replay(
 def _of_score(running: RunningSums, subject: Subject, evaluators: Evaluators) -> dict[int, Metric]:
     name, of_passes = subject.metric.removesuffix(PASS_RATE), subject.of_passes
     key = ScoreKey(name, subject.source or "rule", subject.version or "")
-    scale = estimates.scale_of(key, evaluators)
-    bounds = PASS_OR_FAIL if of_passes or subject.is_rate else scale
+    bounds = PASS_OR_FAIL if of_passes or subject.is_rate else estimates.scale_of(key, evaluators)
     labelled = {}
     if subject.basis == "corrected":
-        labelled = running.of_labels(key, of_passes, (scale or PASS_OR_FAIL).pass_at or 0)
+        labelled = running.of_labels(key, of_passes, estimates.pass_mark(key, evaluators))
     looks = {}
     for start, measured in running.of_score(key, of_passes).items():
         sums = {variant: Sums(*one[1:]) for variant, one in measured.items()}

@@ -8,7 +8,7 @@ from pathlib import Path
 from spanjury_evaluators.config import Evaluator, Where
 from spanjury_evaluators.online.samples import Subject, View
 from spanjury_evaluators.rules import Rule
-from spanjury_evaluators.sample import Result
+from spanjury_evaluators.sample import Result, storable
 from spanjury_evaluators.scorers import Scorer, scorer_of, version_of
 from spanjury_storage.records import Score, Source, Trace, Via
 
@@ -91,11 +91,6 @@ class Member:
 def scored(draw: Score, result: Result) -> Score:
     comment = result.comment and storable(result.comment, _LONGEST_COMMENT)
     return draw._replace(status=result.status, value=result.value, comment=comment)
-
-
-def storable(text: str, longest: int) -> str:
-    """A model or a user's code may give any text, half an emoji included."""
-    return text[:longest].encode(errors="replace").decode()
 
 
 def is_drawn(evaluator: str, key: str, rate: float) -> bool:

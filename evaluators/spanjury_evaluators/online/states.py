@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import NamedTuple
 
-from spanjury_evaluators.online.member import storable
 from spanjury_evaluators.online.panel import Panel
+from spanjury_evaluators.sample import storable
 from spanjury_storage.database import Database
 
 _LONGEST = 2_000

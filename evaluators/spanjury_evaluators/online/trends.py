@@ -10,6 +10,7 @@ from spanjury_storage import series
 from spanjury_storage.database import Database
 from spanjury_storage.filters import Filter
 from spanjury_storage.records import SECOND
+from spanjury_storage.reports import ScoreKey
 from spanjury_storage.series import ScoreCell, Traffic
 
 CHARTED_FEATURES = 5
@@ -82,8 +83,8 @@ def trends(
     charted = [row.feature or "" for row in features[:CHARTED_FEATURES]]
     traffic_step = periods(whole.first, whole.last, _TRAFFIC_PERIODS).step
     score_step = periods(whole.first, whole.last, _SCORE_PERIODS).step
-    keys = [(name, one.source or "", one.version or "") for name, one in scores.items()]
-    rules = [key for key in keys if key[1] == "rule" and scores[key[0]].is_rate]
+    keys = [ScoreKey(name, s.source, s.version or "") for name, s in scores.items() if s.source]
+    rules = [key for key in keys if key.source == "rule" and scores[key.name].is_rate]
     by_time = series.score_cells(db, filter_, keys, "feature", score_step)
     by_release = series.score_cells(db, filter_, rules, "version")
 

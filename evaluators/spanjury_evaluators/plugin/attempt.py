@@ -16,7 +16,7 @@ from spanjury_evaluators.plugin.jury import Jury
 from spanjury_evaluators.plugin.plan import Plan
 from spanjury_evaluators.runs.outcome import rank
 from spanjury_evaluators.runs.record import LONGEST_TEXT, Score
-from spanjury_evaluators.sample import Result
+from spanjury_evaluators.sample import Result, storable
 
 _NO_PASS_MARK = "It gave {:g}, with no pass or fail; give its gate a floor"
 _NOT_WHOLE = "check() needs the whole text, and got this {}; await it, or join its pieces"
@@ -105,7 +105,7 @@ def _score(result: Result, output: str) -> Score:
 
 def cut(text: str) -> str:
     """An app or a model may give any text, half an emoji included."""
-    return text[:LONGEST_TEXT].encode(errors="replace").decode()
+    return storable(text, LONGEST_TEXT)
 
 
 def _read(field: str, value: Any) -> Any:

@@ -50,10 +50,10 @@ def previews(
     server: Services, name: str, limit: int, after: int
 ) -> tuple[dict[str, Row], int | None]:
     """By id, a page of rows that are cut short; and where the next begins."""
-    entries, last = datasets.previews(server.db, name, limit, after)
-    if not entries:
+    found, last = datasets.previews(server.db, name, limit, after)
+    if not found:
         check_exists(server, name)
-    return {entry.row_id: Row(**json.loads(entry.preview)) for entry in entries}, last
+    return {row_id: Row(**json.loads(text)) for row_id, text in found.items()}, last
 
 
 def every(server: Services, name: str) -> Iterator[Row]:
