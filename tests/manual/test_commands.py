@@ -54,6 +54,8 @@ def test_from_the_readmes_app_to_a_review_and_a_backup(serve, model):
     server.settled(1, 2)
     [trace] = server.all_traces()
     assert (trace["feature"], trace["user"], trace["output"]) == ("diary_summary", "u1", "A walk.")
+    assert list(trace["variants"]) == ["summary-prompt"]
+    assert {s["name"]: s["value"] for s in trace["scores"]} == {"no_uuid": 1, "summary_quality": 5}
 
     _, *reports = commands("README.md", "spanjury")  # the first starts the server
     traces, summary, review, experiment = (run(server, words, "4\n") for words in reports)

@@ -71,19 +71,19 @@ def test_the_fastapi_example_under_uvicorn(server, model_on_loopback):
             stderr=subprocess.PIPE,
         )
 
-    def curl(number, **more):
+    def curl(number, *options, **more):
         words = commands(page, "curl", **stand_ins, **more)[number]
         harness = ["--fail", "-H", "x-spanjury-origin: test", "--cookie", "session=s1"]
-        return subprocess.check_output([*words, *harness], text=True, timeout=60)
+        return subprocess.check_output([*words, *harness, *options], text=True, timeout=60)
 
     try:
         summary, answer = json.loads(curl(0)), curl(1)
-        curl(2, TRACE_ID=summary["trace_id"])
+        status = curl(2, "-o", os.devnull, "-w", "%{http_code}", TRACE_ID=summary["trace_id"])
     finally:
         app.terminate()
         _, errors = app.communicate(timeout=60)
 
-    assert (summary["summary"], answer, errors) == (ANSWER, ANSWER, b"")
+    assert (summary["summary"], answer, status, errors) == (ANSWER, ANSWER, "202", b"")
     found = {span.name: attributes(span) for span in server.spans}
     assert len(server.spans) == 6
     assert len({span.trace_id for span in server.spans}) == 2
