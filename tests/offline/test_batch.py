@@ -35,7 +35,7 @@ def judge(tmp_path, monkeypatch, model):
 
 
 def evaluate(*options, name="j"):
-    return spanjury("evaluate", name, "--file", FILE, "-o", RESULTS, *options)
+    return spanjury("evaluate", name, "--file", FILE, "-o", RESULTS, "--yes", *options)
 
 
 def answers(*scores, **more):
@@ -50,7 +50,7 @@ def test_each_dialogue_gets_a_line_with_every_turns_assessment(judge):
         {"messages": said("Q")},
     ]
     write_rows(FILE, dialogues)
-    result = spanjury("evaluate", "j", "--file", FILE)
+    result = spanjury("evaluate", "j", "--file", FILE, "--yes")
 
     [results] = Path().glob("rows.j.*.jsonl")
     first, *rest = lines = lines_of(results)
@@ -60,6 +60,22 @@ def test_each_dialogue_gets_a_line_with_every_turns_assessment(judge):
     assert "Invalid: 1 of 2, or 50.0% (95% interval 9.5% to 90.5%)" in result.said
     assert "Spent: 3 calls" in result.said
     assert "$15.00" in result.said  # five words each, at a dollar a word
+
+
+def test_a_script_neither_spends_nor_drops_results_without_consent(judge):
+    def unasked():
+        return spanjury("evaluate", "j", "--file", FILE, "-o", RESULTS)
+
+    requests = judge()
+    write_rows(FILE, answers(5, 1))
+    refused = unasked()
+    assert "Add --yes" in refused.said
+    assert (refused.exit_code, requests) == (1, [])
+
+    assert (evaluate().exit_code, unasked().exit_code) == (0, 0)  # nothing is left to pay for
+    write_rows(FILE, answers(5))
+    assert "Add --yes" in unasked().said
+    assert len(lines_of(RESULTS)) == len(requests) == 2
 
 
 def test_an_interrupted_run_goes_on_and_pays_for_nothing_twice(judge):

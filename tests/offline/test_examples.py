@@ -113,7 +113,8 @@ def test_the_page_on_scoring_a_file(tmp_path, monkeypatch, model):
     url = model(by_schema(lambda answer: 1 if "reverse" in answer else 5))
     Path("spanjury.yaml").write_text(example("batch", "code", url))
     Path("dialogues.jsonl").write_text(blocks("docs/batch.md", "jsonl")[0])
-    [(status, said)] = map(run, commands("docs/batch.md"))
+    [command] = commands("docs/batch.md")
+    status, said = run([*command, "--yes"])
     assert (status, "Disagreement 0.0%" in " ".join(said.split())) == (0, True)
 
 

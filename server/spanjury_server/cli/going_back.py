@@ -1,15 +1,13 @@
 """Has the server score stored traces: an estimate, a question, and then progress."""
 
-import sys
 import time
 from collections.abc import Callable
 from urllib.parse import quote
 
-from typer import confirm
-
 from spanjury._client import call, get
 from spanjury_evaluators.errors import UserError
 from spanjury_server.cli import output
+from spanjury_server.cli.consent import go_ahead
 from spanjury_server.cli.estimates import print_estimates
 from spanjury_server.cli.output import Json, say
 from spanjury_server.cli.progress import progress
@@ -47,10 +45,7 @@ def accept(estimate: Json | None, yes: bool) -> None:
     if not estimate:
         return
     say(f"That is about {output.spent(estimate)}, apart from the daily budget.")
-    if not yes and not sys.stdin.isatty():
-        raise UserError("Nothing was done. Add --yes to go ahead.")
-    if not yes:
-        confirm("Go ahead?", abort=True)
+    go_ahead(yes)
 
 
 def wait(url: str, name: str, waiting: Callable[[], int]) -> None:

@@ -3,14 +3,13 @@
 import asyncio
 import re
 import signal
-import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from typer import Exit, confirm
+from typer import Exit
 
 from spanjury_evaluators.batch import ledger
 from spanjury_evaluators.batch.job import Job
@@ -24,6 +23,7 @@ from spanjury_evaluators.seat import Seat, named
 from spanjury_evaluators.statistics.means import Sums, mean_interval, wilson
 from spanjury_server import config
 from spanjury_server.cli.agreement import print_agreement
+from spanjury_server.cli.consent import go_ahead
 from spanjury_server.cli.offline.spending import Spending
 from spanjury_server.cli.output import counted, say
 from spanjury_server.cli.progress import progress
@@ -107,8 +107,8 @@ def _agreed(
         say(f"Results that no row matches any more will be dropped: {gone:,}.", "yellow")
     if estimate.calls:
         say(f"That is about {estimate}.")
-    if (estimate.calls or gone) and not yes and sys.stdin.isatty():
-        confirm("Go ahead?", abort=True)
+    if estimate.calls or gone:
+        go_ahead(yes)
     return waiting
 
 

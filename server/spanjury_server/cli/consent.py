@@ -1,0 +1,15 @@
+"""Asks before a command spends money or drops results."""
+
+import sys
+
+from typer import confirm
+
+from spanjury_evaluators.errors import UserError
+
+
+def go_ahead(yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise UserError("Nothing was done. Add --yes to go ahead.")
+    confirm("Go ahead?", abort=True)
