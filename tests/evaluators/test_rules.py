@@ -80,6 +80,17 @@ def test_a_version_changes_with_what_scores_and_not_with_what_selects():
 
 LISTINGS = {"type": "item_count", "path": "$.listings"}
 NAMED = {"type": "object", "required": ["name"], "properties": {"name": {"pattern": "^(a+)+$"}}}
+LINKED = {
+    "prefixItems": [
+        {"$ref": "#/$defs/number"},
+        {"$ref": "#word"},
+        {"$id": "inner", "$ref": "#/$defs/own", "$defs": {"own": {"const": None}}},
+        {"$ref": "https://json-schema.org/draft/2020-12/schema"},  # the library has a copy
+    ],
+    "items": False,
+    "default": {"$ref": "mere data"},
+    "$defs": {"number": {"type": "number"}, "text": {"$anchor": "word", "type": "string"}},
+}
 NESTED = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "properties": {"name": {"pattern": r"^\pL$"}, "part": {"$ref": "#"}},
@@ -142,7 +153,12 @@ def called(*arguments, name="find"):
         ),
         ({"type": "json_schema", "schema": NAMED}, f'{{"name": "{"a" * 99}!"}}', "failed"),
         ({"type": "json_schema", "schema": NESTED}, '{"part": {"name": "é"}}', "passed"),
-        ({"type": "json_schema", "schema": {"$ref": "http://127.0.0.1:1/s"}}, "1", "errored"),
+        ({"type": "json_schema", "schema": LINKED}, '[1, "a", null, {"type": "array"}]', "passed"),
+        (
+            {"type": "json_schema", "schema": LINKED},
+            "[1, 2]",
+            "failed: It breaks the schema: at $[1]",
+        ),
         ({**LISTINGS, "min": 1, "max": 1}, '{"listings": [[1, 2]]}', "passed"),
         (
             {**LISTINGS, "max": 1},
@@ -190,6 +206,11 @@ def test_each_rule_says_what_it_found(rule, sample, outcome):
         ({"properties": {"name": {"pattern": "^(?!a)"}}}, "name.pattern.*no lookaround"),
         ({"properties": {200: {}, "name": {}}}, "put .* in quotes"),
         ({"enum": [datetime.date(2026, 1, 1)]}, "put .* in quotes"),
+        ({"items": {"$ref": "#/$defs/typo"}}, "ref to #/.defs/typo, which is not in it"),
+        ({"anyOf": [{"$ref": "#/anyOf/first"}]}, "ref to #/anyOf/first"),
+        ({"minimum": 1, "$ref": "#/minimum/part"}, "ref to #/minimum/part"),
+        ({"$dynamicRef": "#nowhere"}, "dynamicRef to #nowhere"),
+        ({"$ref": "http://127.0.0.1:1/s"}, "ref to http://127.0.0.1:1/s"),
     ],
 )
 def test_a_schema_that_could_not_be_applied_is_refused_at_once(schema, cause):

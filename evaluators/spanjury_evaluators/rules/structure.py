@@ -7,8 +7,11 @@ from typing import Annotated, Any, Literal, NoReturn
 
 import jsonpath
 import jsonschema
+from jsonschema_specifications import REGISTRY as META_SCHEMAS
 from pydantic import AfterValidator, Field, field_validator
 from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, SchemaResource
 
 from spanjury_evaluators.rules.base import PASSED, Bounds, TextRule, compiled, failed, quoted
 from spanjury_evaluators.sample import Result, Sample
@@ -34,7 +37,21 @@ def _checked(schema: dict[str, Any]) -> dict[str, Any]:
         if error.cause:
             raise ValueError(f"has a pattern at {error.json_path} that {error.cause}") from None
         raise ValueError(f"is not a JSON Schema: at {error.json_path}, {error.message}") from None
+    root = DRAFT202012.create_resource(schema)
+    _check_references(root, META_SCHEMAS.resolver_with_root(root))
     return schema
+
+
+def _check_references(part: SchemaResource, resolver: Any) -> None:
+    for key in ("$ref", "$dynamicRef"):
+        if isinstance(part.contents, bool) or key not in part.contents:
+            continue
+        try:
+            resolver.lookup(part.contents[key])
+        except (Unresolvable, TypeError, ValueError):  # a path into a number, or into a list
+            raise ValueError(f"has a {key} to {part.contents[key]}, which is not in it") from None
+    for child in part.subresources():
+        _check_references(child, resolver.in_subresource(child))
 
 
 Schema = Annotated[dict[str, Any], AfterValidator(_checked)]
