@@ -54,6 +54,7 @@ def test_label_twenty_by_keyboard_and_see_agreement_change(page, desk, shop):
 
     page.get_by_text("See where it differs").click()
     expect(page.locator(".figure").first).to_contain_text(f"{after['disagreement']:.1%}")
+    expect(page.get_by_role("heading", name="Kappa", exact=True)).to_be_visible()  # of two values
     expect(page.locator(".case")).to_have_count(len(after["disagreements"]))
     passes = after["matrix"]["counts"][1][1]
     page.locator(".matrix a[href*='people=1&judge=1']").click()
@@ -127,6 +128,19 @@ def test_read_an_experiments_verdict(page, shop):
     page.locator("[data-filter=metric] summary").click()
     page.get_by_role("link", name="no_uuid").click()
     expect(page.locator(".sentence")).to_contain_text("no_uuid")
+
+
+def test_choose_the_control_by_keyboard(page, shop):
+    page.goto("/experiments/wording")
+    menu = page.locator("[data-filter=control]")
+    menu.locator("summary").press("Enter")
+    expect(menu.locator(".option")).to_have_count(2)
+    page.keyboard.press("ArrowDown")
+    expect(menu.locator(".option").first).to_be_focused()
+    page.keyboard.press("ArrowDown")
+    chosen = menu.locator(".option:focus").get_attribute("data-value")
+    page.keyboard.press("Enter")
+    page.wait_for_url(re.compile(f"control={chosen}"))
 
 
 def test_upload_edit_download_and_delete_a_dataset(page, shop, problems):

@@ -30,6 +30,8 @@ document.addEventListener("keydown", (event) => {
     menu.querySelector("summary").focus();
   } else if (step && index >= 0) {
     stops.at((index + step) % stops.length).focus();
+  } else if (step && event.target.matches("summary")) {
+    stops.at(step > 0 ? 0 : -1)?.focus(); // a menu whose options came after it opened
   } else if (event.key === "Enter" && event.target.matches("[data-find]")) {
     chooseFirst(menu.querySelector("[data-load]"));
   } else {
