@@ -59,6 +59,8 @@ def test_the_manuals_commands(server, run, db):
         for _, *arguments in commands(f"docs/{page}.md"):
             if arguments[:2] == ["sheet", "import"]:
                 before_importing[arguments[2]]()
+            if arguments[0] == "evaluate":
+                arguments.append("--yes")  # a terminal would be asked
             said += run(*arguments).stdout
 
     assert "Added 3 rows to regressions." in said
