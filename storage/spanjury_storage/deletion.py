@@ -3,6 +3,8 @@
 The traces are listed first, since a user's id may be on the root span alone, and the list is
 stored, so that an interrupted deletion is finished. The parts are then rewritten: a lightweight
 DELETE would only hide the rows.
+
+Finishing empties the whole list, so callers take turns, by pausing the workers.
 """
 
 import time

@@ -115,8 +115,9 @@ def test_text_is_redacted_and_goes_with_its_user_or_trace(serve, db):
     post(server, run)
     expiry.forget_before(db, db.clock())
 
-    deletion.delete_user(db, "ann")
-    deletion.delete_traces(db, [trace_id(2)])
+    with server.services.paused():
+        deletion.delete_user(db, "ann")
+        deletion.delete_traces(db, [trace_id(2)])
     post(server, run)
 
     stored = str(db.rows("SELECT * FROM run_cases")) + str(db.rows("SELECT * FROM runs"))
