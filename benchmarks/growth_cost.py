@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import harness
-import psutil
 
 _REPEATS = 3
 
@@ -37,8 +36,8 @@ def measure_call(work: Callable[[], object]) -> Cost:
 
 def measure_server(server: harness.Server, work: Callable[[], object]) -> Cost:
     """What the whole server uses meanwhile, with its engine and its background loops."""
-    process = psutil.Process(server.pid)
-    Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # forgets the earlier peak
-    seconds, megabytes = sum(process.cpu_times()[:2]), server.memory_mb()
+    for process in server.list_processes():
+        Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # forgets the earlier peak
+    seconds, megabytes = server.cpu_seconds(), server.memory_mb()
     work()
-    return Cost(sum(process.cpu_times()[:2]) - seconds, server.memory_mb("VmHWM") - megabytes)
+    return Cost(server.cpu_seconds() - seconds, server.memory_mb("VmHWM") - megabytes)

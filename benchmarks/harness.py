@@ -1,18 +1,18 @@
 """What the server's benchmarks share: a real server process, and ways to measure it."""
 
-import os
 import random
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
 import otlp_load
+import psutil
 import requests
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from otlp_load import Batch
@@ -34,14 +34,23 @@ class Server(NamedTuple):
         response.raise_for_status()
         return response.json()
 
+    def list_processes(self) -> list[psutil.Process]:
+        """The server, and under load its decoding process."""
+        process = psutil.Process(self.pid)
+        return [process, *process.children()]
+
     def memory_mb(self, field: str = "VmRSS") -> float:
-        """Linux only. VmHWM is the peak."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition(f"{field}:")[2].split()[0]) * 1_024 / 1e6
+        """Linux only. VmHWM is the sum of the processes' peaks."""
+        kibibytes = 0
+        for process in self.list_processes():
+            with suppress(OSError, IndexError):  # it has just ended
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                kibibytes += int(status.partition(f"{field}:")[2].split()[0])
+        return kibibytes * 1_024 / 1e6
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """With that of the processes that have ended."""
+        return sum(sum(process.cpu_times()[:4]) for process in self.list_processes())
 
     def lag(self) -> float:
         lines = requests.get(f"{self.url}/metrics", timeout=60).text.splitlines()

@@ -3,7 +3,6 @@
 python benchmarks/judge.py
 """
 
-import os
 import time
 from collections.abc import Sized
 from pathlib import Path
@@ -55,16 +54,10 @@ def main() -> None:
         for batch in batches:
             spans += otlp_load.send(f"{server.url}/v1/traces", [batch]).acked_spans
             time.sleep(max(began + spans / _SPANS_A_SECOND - time.monotonic(), 0))
-            cpu = _cpu_seconds(server.pid), time.process_time()
+            cpu = server.cpu_seconds(), time.process_time()
             readings.append(Reading(time.monotonic(), len(answered), spans, *cpu))
         _check(server, answered)
     _report(Reading._make(b - a for a, b in zip(readings[_WARMING_UP], readings[-1], strict=True)))
-
-
-def _cpu_seconds(pid: int) -> float:
-    """Linux only."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def _check(server: harness.Server, answered: Sized) -> None:

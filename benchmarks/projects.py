@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 import harness
 import otlp_load
-import psutil
 import requests
 from otlp_load import Batch
 
@@ -51,10 +50,9 @@ def measure_idle(server: harness.Server, names: Sequence[str], seconds: float) -
     while not all(is_asleep(server, name) for name in names):
         time.sleep(2)
     time.sleep(5)
-    process = psutil.Process(server.pid)
-    before = sum(process.cpu_times()[:2])
+    before = server.cpu_seconds()
     time.sleep(seconds)
-    return Cost(server.memory_mb(), (sum(process.cpu_times()[:2]) - before) / seconds * 100)
+    return Cost(server.memory_mb(), (server.cpu_seconds() - before) / seconds * 100)
 
 
 def report(label: str, alone: Cost, beside: Cost) -> None:

@@ -6,7 +6,6 @@ Two whole runs differ by more than the redaction costs. So this decodes the same
 without it, in turns, and divides the difference by a real server's CPU time for the whole path.
 """
 
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,14 +41,9 @@ def measure_whole_path(batches: Sequence[Batch]) -> float:
     """Return a server's CPU seconds for a span, until it is settled and scored, unredacted."""
     config = f"{harness.CONFIG}\nredact: {{key: false}}"
     with TemporaryDirectory() as folder, harness.spanjury(Path(folder), config) as server:
-        before = _read_cpu_seconds(server.pid)
+        before = server.cpu_seconds()
         harness.spans_a_second(server, batches)
-        return (_read_cpu_seconds(server.pid) - before) / sum(batch.spans for batch in batches)
-
-
-def _read_cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return (server.cpu_seconds() - before) / sum(batch.spans for batch in batches)
 
 
 def main() -> None:

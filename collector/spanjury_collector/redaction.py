@@ -49,6 +49,7 @@ class Redactor:
         secret: str = "",
     ) -> None:
         presets = dict.fromkeys(presets)
+        self.settings = [*presets], patterns, secret
         self._secret = secret
         self._custom_patterns = patterns
         self._custom = [

@@ -1,6 +1,7 @@
 """The decoder, which turns an OTLP request's bytes into records to store. It does no I/O."""
 
 import hashlib
+import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypeVar
@@ -20,7 +21,7 @@ from spanjury_collector.drafts import (
     UndecodableError,
 )
 from spanjury_collector.otlp import json_decoder, key_redaction, protobuf_decoder
-from spanjury_collector.otlp.decoded import DecodedRequest, UnmatchedRecord
+from spanjury_collector.otlp.decoded import DecodedRequest, Signal, UnmatchedRecord
 from spanjury_collector.otlp.translation import Resource, Translator
 from spanjury_collector.pricing.prices import Price, Prices
 from spanjury_collector.redaction import Redactor
@@ -47,6 +48,13 @@ class Decoder:
     ) -> None:
         self.redactor = redactor or Redactor()
         self._translator = Translator(aliases or {}, Prices(prices or {}), self.redactor)
+        # What another process needs to make an equal decoder.
+        self.settings = pickle.dumps((aliases, prices, self.redactor.settings))
+
+    @classmethod
+    def from_settings(cls, settings: bytes) -> "Decoder":
+        aliases, prices, redaction = pickle.loads(settings)
+        return cls(aliases, prices, Redactor(*redaction))
 
     def to_stored_id(self, raw: str) -> str:
         """Return a user id, a session id or any other tag's value as it is stored."""
@@ -55,6 +63,9 @@ class Decoder:
     def list_stored_ids(self, raw: str) -> set[str]:
         """Return every form that an id may have in the store, since redaction may have changed."""
         return {raw, *self.redactor.list_stored_forms(values.to_label(raw) or raw)}
+
+    def decode(self, signal: Signal, body: bytes, encoding: Encoding) -> DecodedRequest:
+        return (self.decode_logs if signal == "logs" else self.decode_traces)(body, encoding)
 
     def decode_traces(self, body: bytes, encoding: Encoding = "protobuf") -> DecodedRequest:
         decoded = DecodedRequest("traces")

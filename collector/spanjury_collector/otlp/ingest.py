@@ -11,7 +11,7 @@ from spanjury_collector.drafts import TooLargeError, UndecodableError
 from spanjury_collector.metrics import Metrics
 from spanjury_collector.otlp.bodies import BodyReader, RefusedError
 from spanjury_collector.otlp.decoded import DecodedRequest, Signal
-from spanjury_collector.otlp.decoder import Decoder, Encoding
+from spanjury_collector.otlp.decoder import Encoding
 from spanjury_collector.otlp.disk_guard import DiskGuard
 from spanjury_collector.otlp.span_rate import SpanRateLimit
 from spanjury_storage.database import Database
@@ -34,7 +34,7 @@ class Ingest:
         self,
         db: Database,
         recent: RecentSpans,
-        decoder: Decoder,
+        decode: Callable[[Signal, bytes, Encoding], DecodedRequest],
         write_scores: Callable[[Sequence[TraceScore]], Awaitable[None]],
         metrics: Metrics,
         bodies: BodyReader,
@@ -44,12 +44,12 @@ class Ingest:
         self.bodies = bodies
         self._rate_limit = rate_limit
         self.disk_guard = DiskGuard()
-        self._decoders = {"traces": decoder.decode_traces, "logs": decoder.decode_logs}
+        self._decode = decode
         self._spans = BatchWriter(recent.append_spans)
         self._unmatched = BatchWriter(partial(unmatched_records.append_records, db))
         self._write_scores = write_scores
         self._lengths = _TraceLengths()
-        # Decoding holds the GIL, so more threads would only take time from settling.
+        # More threads would only take the GIL from settling.
         self._decoding_thread = ThreadPoolExecutor(1, "decoder")
 
     async def accept(self, signal: Signal, body: bytes, encoding: Encoding) -> DecodedRequest:
@@ -57,7 +57,7 @@ class Ingest:
         self._rate_limit.admit(0)  # so that a sender past its limit costs no decoding
         self.disk_guard.admit(len(body))
         try:
-            decoding = self._decoding_thread.submit(self._decoders[signal], body, encoding)
+            decoding = self._decoding_thread.submit(self._decode, signal, body, encoding)
             with self._spans.expect_rows():
                 decoded = await asyncio.wrap_future(decoding)
             spans = self._lengths.reject_excess(decoded)

@@ -64,8 +64,8 @@ class Settler:
         self._timing = timing
         self._sampler = sampler
         self._evaluate = evaluate
-        # A draw's probability depends on the draws before it.
-        self._draw_lock = threading.Lock()
+        # Batches take turns, since a draw's probability depends on the draws before it.
+        self._compute_lock = threading.Lock()
         self._overdue_checked_at = 0
         self.spans = Feed(db, "spans", shard)
         self.scores = Feed(db, "scores", shard)
@@ -106,29 +106,40 @@ class Settler:
         rows = trace_rows.read_rows(self._db, location)
         extents = span_log.read_extents(self._db, location, until, until + self._timing.quiet)
         logged = score_log.read_scores(self._db, location)
-        changed = []
         due = {
             trace_id: extent
             for trace_id, extent in extents.items()
             if self._is_due(rows.get(trace_id), extent, until)
         }
-        for trace_id, records in self._recent.read_traces(location, due):
-            previous, extent = rows.get(trace_id), due[trace_id]
-            if previous and previous.expired:
-                # Even if nothing is added, the new stamp makes a later sweep erase these spans.
-                changed.append(_stamp_row(self._db, _add_late_spans(previous, records)))
-                continue
-            state = self._decide_state(previous, extent, until)
-            if previous and state == previous.state != "open" and len(records) <= previous.records:
-                continue  # nothing but resent spans
-            try:
-                trace = self._build_row(records, state, previous, extent)
-            except Exception:  # or this batch would be retried for ever, and block all later ones
-                log.exception("Trace %s is counted without its tags and text", trace_id)
-                bare = [Span(trace_id, r.span_id, start=r.start, error=True) for r in records]
-                trace = self._build_row(bare, state, previous, extent)
-            changed.append(_apply_scores(trace, logged.get(trace_id, ())))
-        trace_rows.write_rows(self._db, changed)
+        with self._compute_lock:
+            updates = [
+                self._update_row(rows.get(i), records, due[i], logged.get(i, ()), until)
+                for i, records in self._recent.read_traces(location, due)
+            ]
+        trace_rows.write_rows(self._db, [row for row in updates if row])
+
+    def _update_row(
+        self,
+        previous: Trace | None,
+        records: list[Span],
+        extent: Extent,
+        logged: Sequence[Score],
+        until: int,
+    ) -> Trace | None:
+        """Return the trace's new row, or None if its records add nothing but resent spans."""
+        if previous and previous.expired:
+            # Even if nothing is added, the new stamp makes a later sweep erase these spans.
+            return _stamp_row(self._db, _add_late_spans(previous, records))
+        state = self._decide_state(previous, extent, until)
+        if previous and state == previous.state != "open" and len(records) <= previous.records:
+            return None
+        try:
+            trace = self._build_row(records, state, previous, extent)
+        except Exception:  # or this batch would be retried for ever, and block all later ones
+            log.exception("Trace %s is counted without its tags and text", records[0].trace_id)
+            bare = [Span(r.trace_id, r.span_id, start=r.start, error=True) for r in records]
+            trace = self._build_row(bare, state, previous, extent)
+        return _apply_scores(trace, logged)
 
     def _rescore(self, trace_ids: Sequence[str]) -> None:
         """Put new scores on their rows. A score whose trace has no row yet waits in the log."""
@@ -172,8 +183,7 @@ class Settler:
             written=_choose_write_time(self._db, previous),
         )
         trace = self._sampler.decide(trace, previous)
-        with self._draw_lock:
-            scores = [] if state == "open" else self._evaluate(trace, spans, conversation, previous)
+        scores = [] if state == "open" else self._evaluate(trace, spans, conversation, previous)
         # The reasons that it has so far are for good, so only a trace with none can expire.
         keys = () if trace.kept_for else list_span_keys([*records, *spans])
         return trace._replace(scores=scores, records=len(records), span_keys=keys)

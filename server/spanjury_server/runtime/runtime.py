@@ -51,7 +51,8 @@ class Runtime:
         self.role = workload.role
         self.access = Access(db, keys, config.sign_in)
         self.reloader = Reloader(file, self._apply_config)
-        self.projects = Projects(config, db, evaluators.folder, Shared(workload))
+        self._shared = Shared(workload)
+        self.projects = Projects(config, db, evaluators.folder, self._shared)
         self.projects.default.open_for_good(evaluators, is_from_file=is_from_file)
 
     @property
@@ -86,6 +87,7 @@ class Runtime:
         current_default_thread_limiter().total_tokens = _THREADS
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._save_key_uses)
+            stack.callback(self._shared.decoding_process.close)
             await stack.enter_async_context(self.projects.run())
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             stack.callback(tasks.create_task(self.reloader.run()).cancel)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from spanjury_collector.metrics import Metrics
 from spanjury_collector.otlp.bodies import BodyReader, InFlight
 from spanjury_collector.otlp.decoder import Decoder
+from spanjury_collector.otlp.decoding_process import DecodingProcess
 from spanjury_collector.otlp.ingest import Ingest
 from spanjury_collector.otlp.span_rate import SpanRateLimit
 from spanjury_collector.pricing.prices import Prices
@@ -77,6 +78,7 @@ class Shared:
 
     workload: Workload
     in_flight: InFlight = field(default_factory=InFlight)
+    decoding_process: DecodingProcess = field(default_factory=DecodingProcess)
     # The bytes that each project needs free, on the disk that they all use.
     reserves: dict[str, int] = field(default_factory=dict)
 
@@ -119,9 +121,8 @@ class Services:
         works = self.role.does(ProcessRole.WORKER)
         recent = recent_spans.RecentSpans(db, recent_spans.MAX_BYTES if works else 0)
         limit = SpanRateLimit(lambda: self.config.ingest.spans_per_second, db.clock.uptime)
-        self.ingest = Ingest(
-            db, recent, self.decoder, self.write_scores, metrics, self.bodies, limit
-        )
+        decode = partial(shared.decoding_process.decode, self.decoder)
+        self.ingest = Ingest(db, recent, decode, self.write_scores, metrics, self.bodies, limit)
         price_call = partial(Prices(prices).price_tokens, clock=db.clock.wall)
         self._budgets = JudgeBudgets(db, evaluators, price_call, workload.shard)
         self.loader = EvaluatorLoader(db, evaluators, self._budgets, config)
