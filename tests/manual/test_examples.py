@@ -14,18 +14,10 @@ from spanjury import shutdown
 from spanjury_evaluators.datasets.files import read_rows
 from tests.evaluators.judge.test_judging_in_parts import by_schema
 from tests.manual.pages import ROOT, blocks, commands, example
-from tests.projects import python, read_json_lines, spanjury
+from tests.manual.running import run
+from tests.projects import read_json_lines, spanjury
 
 SCRIPTED_URL = "http://127.0.0.1:8765/v1"
-
-
-def run(words):
-    """Its exit status, and what it printed."""
-    if words[0] == "spanjury":
-        result = spanjury(*words[1:])
-        return result.exit_code, result.printed
-    result = python(*(words[1:] if words[0] == "python" else ["-m", *words]))
-    return result.returncode, result.stdout + result.stderr
 
 
 @pytest.fixture

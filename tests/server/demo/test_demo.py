@@ -8,6 +8,8 @@ import requests
 from spanjury_server.demo import script
 from spanjury_server.demo.stand_in import Failure
 from tests.forks import run_command
+from tests.manual.pages import commands
+from tests.manual.test_commands import run
 from tests.server.web import accessibility, browsers
 from tests.servers import SPANJURY, Client
 
@@ -28,18 +30,20 @@ pytestmark = pytest.mark.xdist_group("demo")
 def demo(tmp_path_factory):
     """Gives a client of the running demo, and what it printed. Ctrl-C must leave no file."""
     folder = tmp_path_factory.mktemp("demo")
-    with subprocess.Popen([*SPANJURY, *DEMO], cwd=folder, stdout=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        [*SPANJURY, *DEMO], cwd=folder, stdout=subprocess.PIPE, text=True
+    ) as child:
         try:
             printed = ""
             while "stays up" not in printed:
-                line = run.stdout.readline()
+                line = child.stdout.readline()
                 assert line, printed
                 printed += line
             yield Client(re.search(r"http://[\d.:]+", printed)[0]), printed
-            run.send_signal(signal.SIGINT)
-            assert run.wait(60) == 0
+            child.send_signal(signal.SIGINT)
+            assert child.wait(60) == 0
         finally:
-            run.kill()
+            child.kill()
     assert list(folder.iterdir()) == []
 
 
@@ -98,6 +102,24 @@ def test_every_kind_of_page_is_accessible(demo):
             one for path in paths.split() for one in accessibility.find_problems(page, path)
         ]
     assert problems == []
+
+
+@pytest.mark.long
+def test_the_guides_that_run_on_the_demo(demo):
+    def follow(guide):
+        return [run(demo[0], words, typed="q\n") for words in commands(f"docs/{guide}.md")]
+
+    errors, invented, releases = follow("find-out-why")
+    assert "metadata.region eu" in errors
+    assert "variant.summary-prompt wordy" in invented
+    assert re.search(r"no_uuid .*better", releases)
+
+    health, review, agreement, summary, experiment = follow("trust-a-judge")
+    assert "summary_quality" in health
+    assert "Score 1 to 5." in review
+    assert re.search(r"Disagreement \d+\.\d% .*? 200 ", agreement)
+    assert re.search(r"corrected [4-7]\d\.\d% pass", summary)
+    assert "short wins on summary_quality as corrected" in experiment
 
 
 def test_the_demo_uses_a_named_model_for_the_app_and_the_judge(model, tmp_path):
