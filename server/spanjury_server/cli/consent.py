@@ -11,5 +11,5 @@ def confirm_or_stop(yes: bool) -> None:
     if yes:
         return
     if not sys.stdin.isatty():
-        raise UserError("Nothing was done. Add --yes to go ahead.")
+        raise UserError("Nothing was done: there is no terminal to ask in. Add --yes to go ahead.")
     confirm("Go ahead?", abort=True)

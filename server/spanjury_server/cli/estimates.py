@@ -7,10 +7,11 @@ from spanjury_server.cli.output import Json, print_table, say
 _COUNTS = {"Users": "units", "Errors": "errors", "Skipped": "skipped", "Pending": "pending"}
 
 
-def print_estimates(title: str, estimates: Mapping[str, Json]) -> None:
+def print_estimates(title: str, estimates: Mapping[str, Json], *, is_final: bool = False) -> None:
+    """Final estimates, which no label can change any more, do not ask for labels."""
     print_table(
         [title, "Estimate", "95% interval", "n", *_COUNTS],
-        (row for name, estimate in estimates.items() for row in _build_rows(name, estimate)),
+        (row for name, one in estimates.items() for row in _build_rows(name, one, is_final)),
         right=["n", *_COUNTS],
     )
     shown = [estimate for estimate in estimates.values() if estimate["n"]]
@@ -23,7 +24,7 @@ def print_estimates(title: str, estimates: Mapping[str, Json]) -> None:
         say(f"* Provisional: {'; or '.join(why for why in reasons if reasons[why])}.", "dim")
 
 
-def _build_rows(name: str, estimate: Json) -> Iterator[list[str]]:
+def _build_rows(name: str, estimate: Json, is_final: bool) -> Iterator[list[str]]:
     counts = [f"{estimate[key]:,}" if estimate[key] else "" for key in _COUNTS.values()]
     measures = [one for one in (estimate, estimate["pass_rate"]) if one]
     for one in measures:
@@ -40,7 +41,7 @@ def _build_rows(name: str, estimate: Json) -> Iterator[list[str]]:
                 f"{corrected['labels']:,}",
                 *counts,
             ]
-    if estimate["n"] and (needed := estimate["labels_needed"]):
+    if estimate["n"] and not is_final and (needed := estimate["labels_needed"]):
         yield ["  corrected", f"needs {needed} more labels", "", "", *counts]
 
 

@@ -89,12 +89,13 @@ def print_experiment(experiment: Json) -> None:
     print_figures(experiment)
 
 
-def print_figures(experiment: Json) -> None:
+def print_figures(experiment: Json, *, is_final: bool = False) -> None:
     title, control = "Cohort" if experiment["observational"] else "Variant", experiment["control"]
     names = {v: f"{v} (control)" if v == control else v for v in experiment["variants"]}
     if any(estimate["source"] for estimate in experiment["variants"].values()):
         say()
-        print_estimates(title, {names[v]: one for v, one in experiment["variants"].items()})
+        estimates = {names[v]: one for v, one in experiment["variants"].items()}
+        print_estimates(title, estimates, is_final=is_final)
     if experiment["requests"]:
         say()
         _print_requests(title, {names[v]: one for v, one in experiment["requests"].items()})

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.manual.pages import ROOT, blocks, commands
-from tests.manual.test_examples import run
+from tests.manual.running import say
 from tests.server.web.test_authoring import click, give_name, read_answer, start_job
 from tests.server.web.test_working import ITEM, press
 from tests.servers import eventually
@@ -34,12 +34,6 @@ def choose(page, *links):
         page.get_by_role("link", name=name, exact=True).first.click()
 
 
-def say(words):
-    status, said = run(words)
-    assert status == 0, said
-    return " ".join(said.split())
-
-
 def read_and_name_the_failure(page):
     page.goto("/")
     choose(page, "Review", "Start reading")
@@ -60,7 +54,8 @@ def read_and_name_the_failure(page):
 
 
 def make_a_judge(page, rubric):
-    choose(page, "Evaluators", "New judge")
+    choose(page, "Write a judge for it")
+    expect(page.get_by_role("textbox", name="Rubric")).to_have_value(re.compile("leaves out an"))
     page.get_by_role("textbox", name="Name", exact=True).fill("complete")
     page.get_by_label("Share of traffic").fill("100%")
     page.get_by_role("textbox", name="Rubric").fill(rubric)

@@ -58,7 +58,9 @@ def status(name: Name, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
 
 def _print_report(report: Json) -> None:
     _print_rollout(report)
-    print_figures(report["figures"])
+    if has_ended := report["state"] != "running":
+        say("These are the figures as they stood when it ended.", "dim")
+    print_figures(report["figures"], is_final=has_ended)
 
 
 @app.command("set")

@@ -16,12 +16,13 @@ routes = create_routes()
 
 @routes.get("/draft", judges.find_draft)
 def show_draft(
-    request: Request, context: RequestContext, name: str = "", preset: str = ""
+    request: Request, context: RequestContext, name: str = "", preset: str = "", rubric: str = ""
 ) -> Response:
+    """A preset or a rubric only fills in the form of a judge that has no draft or version yet."""
     draft, live = judges.find_draft(context, name), judges.find_live_entry(context, name)
     entry = draft.evaluator if draft else live
     if not entry:
-        judge = {"preset": preset} if preset in list_presets() else {}
+        judge = {"preset": preset} if preset in list_presets() else {"rubric": rubric}
         entry = {"name": name[:64] or judge.get("preset", ""), "rate": "5%", "judge": judge}
     recent = jobs.list_jobs(context, JobsQuery(name=name[:200], limit=20))[0] if draft else []
     return render(

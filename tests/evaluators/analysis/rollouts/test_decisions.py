@@ -20,6 +20,7 @@ from tests.evaluators.analysis.rollouts.traffic import (
     start,
 )
 from tests.evaluators.analysis.test_alerts import webhook  # noqa: F401
+from tests.projects import spanjury
 
 STAGING = {"deployment.environment.name": "Staging"}
 
@@ -140,6 +141,18 @@ def test_a_version_that_a_judge_prefers_is_decided_by_labels(roll_out, people_pa
     score(server, new[:100], lambda n: n < people_pass, source="human", random=True)
     found = decide(server)
     assert (found[0], found[2].endswith("as corrected by people's labels.")) == (state, True)
+
+
+def test_a_rollout_that_has_ended_asks_for_no_labels(roll_out):
+    server = roll_out(metric="q", better="higher")
+    spans = arm("v1", 5) + arm("v2", 5)
+    send(server, spans)
+    score(server, spans, lambda n: n % 2, source="judge")
+    status = "rollout", "status", "summary", "--url", server.url
+    assert "needs 50 more labels" in spanjury(*status).printed
+    assert change(server, state="promoted").ok
+    ended = spanjury(*status).printed
+    assert ("more labels" in ended, "not corrected" in " ".join(ended.split())) == (False, True)
 
 
 def test_a_judge_alone_can_roll_back(roll_out):
