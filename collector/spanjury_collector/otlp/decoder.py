@@ -48,7 +48,7 @@ class Decoder:
     ) -> None:
         self.redactor = redactor or Redactor()
         self._translator = Translator(aliases or {}, Prices(prices or {}), self.redactor)
-        # What another process needs to make an equal decoder.
+        # What another process needs to make an equal decoder. It holds the redactor's secret.
         self.settings = pickle.dumps((aliases, prices, self.redactor.settings))
 
     @classmethod

@@ -64,8 +64,8 @@ class Settler:
         self._timing = timing
         self._sampler = sampler
         self._evaluate = evaluate
-        # Batches take turns, since a draw's probability depends on the draws before it.
-        self._compute_lock = threading.Lock()
+        # A draw's probability depends on the draws before it.
+        self._draw_lock = threading.Lock()
         self._overdue_checked_at = 0
         self.spans = Feed(db, "spans", shard)
         self.scores = Feed(db, "scores", shard)
@@ -111,11 +111,10 @@ class Settler:
             for trace_id, extent in extents.items()
             if self._is_due(rows.get(trace_id), extent, until)
         }
-        with self._compute_lock:
-            updates = [
-                self._update_row(rows.get(i), records, due[i], logged.get(i, ()), until)
-                for i, records in self._recent.read_traces(location, due)
-            ]
+        updates = (
+            self._update_row(rows.get(i), records, due[i], logged.get(i, ()), until)
+            for i, records in self._recent.read_traces(location, due)
+        )
         trace_rows.write_rows(self._db, [row for row in updates if row])
 
     def _update_row(
@@ -183,7 +182,8 @@ class Settler:
             written=_choose_write_time(self._db, previous),
         )
         trace = self._sampler.decide(trace, previous)
-        scores = [] if state == "open" else self._evaluate(trace, spans, conversation, previous)
+        with self._draw_lock:
+            scores = [] if state == "open" else self._evaluate(trace, spans, conversation, previous)
         # The reasons that it has so far are for good, so only a trace with none can expire.
         keys = () if trace.kept_for else list_span_keys([*records, *spans])
         return trace._replace(scores=scores, records=len(records), span_keys=keys)
@@ -197,7 +197,7 @@ def rewrite_rows(db: Database, rows: Sequence[Trace]) -> None:
 def _add_late_spans(row: Trace, records: list[Span]) -> Trace:
     try:
         return add_late_spans(row, records)
-    except Exception:  # as in `_settle`
+    except Exception:  # as in `_update_row`
         log.exception("The late spans of trace %s are not counted", row.trace_id)
         return row
 

@@ -87,8 +87,9 @@ class Runtime:
         current_default_thread_limiter().total_tokens = _THREADS
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._save_key_uses)
-            stack.callback(self._shared.decoding_process.close)
             await stack.enter_async_context(self.projects.run())
+            # It ends before the projects, which wait for the requests that it has.
+            stack.callback(self._shared.decoding_process.close)
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             stack.callback(tasks.create_task(self.reloader.run()).cancel)
             if self.access.is_restricted:

@@ -1,12 +1,15 @@
 """The second process that decodes under load: when it runs, and that it changes no result."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from multiprocessing.connection import Connection
 
 import psutil
 import pytest
 
 from spanjury_collector.drafts import TooLargeError, UndecodableError
+from spanjury_collector.otlp import decoding_process
 from spanjury_collector.otlp.decoder import MAX_RECORDS, Decoder
 from spanjury_collector.otlp.decoding_process import BUSY_BYTES, REST_SECONDS, DecodingProcess
 from spanjury_collector.pricing.prices import Price
@@ -115,12 +118,39 @@ def test_its_death_loses_no_request_and_it_starts_again_later(process, clock, ca
     child = start(process)
     child.kill()
     assert not is_answered_elsewhere(process)
-    eventually(lambda: "The decoding process failed" in caplog.text)
+    eventually(lambda: "ended with status -9" in caplog.text)
     assert not any(is_answered_elsewhere(process) for _ in range(BUSY_REQUESTS))
     assert not find_children()
 
     clock.advance(REST_SECONDS)
     assert start(process) != child
+
+
+def test_a_request_outlasts_a_stalled_process(process, clock, caplog):
+    start(process).suspend()
+    with ThreadPoolExecutor(1) as thread:
+        stalled = thread.submit(is_answered_elsewhere, process)
+        eventually(lambda: clock.advance(1) or stalled.done())
+    assert not stalled.result()
+    eventually(lambda: "gave no answer" in caplog.text)
+
+
+def test_a_reply_that_was_not_read_never_reaches_a_later_request(process, monkeypatch):
+    def fail(pipe):
+        raise MemoryError
+
+    start(process)
+    with monkeypatch.context() as patch:
+        patch.setattr(Connection, "recv", fail)
+        assert not is_answered_elsewhere(process)
+    later = encode(trace_request(span({"padding": TEXT}, name="later")), "protobuf")
+    assert process.decode(Decoder(), "traces", later, "protobuf").spans[0].name == "later"
+
+
+def test_a_process_of_another_version_is_not_used(process, monkeypatch, caplog):
+    monkeypatch.setattr(decoding_process, "_VERSION", "older")
+    eventually(lambda: is_answered_elsewhere(process) or "has been upgraded" in caplog.text)
+    assert not is_answered_elsewhere(process)
 
 
 @pytest.mark.long
