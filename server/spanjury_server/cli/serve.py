@@ -85,7 +85,8 @@ def serve(
             "Keys": ", ".join(f"{key.name} ({key.role})" for key in keys.all),
             "Sign-in": settings.sign_in and settings.sign_in.oidc.issuer,
             "Projects": settings.projects and ", ".join(started.runtime.projects.by_name),
-            "Evaluators": ", ".join(one.name for one in settings.evaluators) or "none",
+            "Evaluators": role is not ProcessRole.INGEST
+            and (", ".join(default.evaluators.by_name) or "none"),
         }
         lines = [f"  {name:<12}{fact}" for name, fact in facts.items() if fact]
         print(f"Spanjury is listening on {started.url}", *lines, sep="\n", flush=True)

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from tests.forks import run_command
+from tests.evaluators.jobs import travel
+from tests.forks import run_command, start_command
 from tests.payloads import chat, request_body, span
 from tests.servers import eventually, start_interpreter
 
@@ -34,6 +35,18 @@ def test_what_stops_it_from_starting_is_one_clear_line(spawn, tmp_path):
     assert refusal(tmp_path, "--config", "key.yaml", "--port", "0", "--data", "other") == (
         "evaluator j: the environment variable NO_SUCH_KEY is not set"
     )
+
+
+def test_it_lists_the_evaluators_of_the_file_and_of_the_app(spawn, tmp_path):
+    config = travel.CONFIG.replace("MODEL", "http://127.0.0.1:1")
+    app = travel.App(spawn(config + "evaluators: [{name: clean, rule: no_uuid}]"))
+    app.draft("Check the date.")
+    app.do("judges/q/published")
+    app.server.process.terminate()
+    app.server.process.wait()
+    with start_command(["serve", "--port", "0", "--grpc-port", "0"], tmp_path) as (_, output):
+        listed = next(line for line in output if "Evaluators" in line)
+    assert listed.split() == ["Evaluators", "clean,", "q"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
