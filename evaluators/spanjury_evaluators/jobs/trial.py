@@ -108,12 +108,16 @@ def compare_versions(db: Database, job: Job, results: Mapping[str, JobResult]) -
         was_wrong = before[key]["is_wrong"] if key in before else None
         if key[0] in rows and (name := _classify(was_wrong, verdict["is_wrong"])):
             lists[name].append(_describe_answer(rows[key[0]], before.get(key), verdict))
-    sentence = _describe_gain(gain, share, has_before=bool(job.outcome["before"]))
+    is_compared, others = bool(_list_differences(before)), _list_differences(shown)
+    sentence = _describe_gain(gain, share, has_before=is_compared)
     if missing := len(held_out) - len(scored):
-        sentence += f" It gave no score to {missing} more of the held-out answers."
-    others = [one["is_wrong"] for one in shown.values() if one["is_wrong"] is not None]
-    if others and not job.outcome["before"]:
-        sentence += f" Of the other labels, it agrees with {others.count(False)} of {len(others)}."
+        sentence += f" It gave no score to {missing} of the {len(held_out)} held-out answers."
+    if others and not is_compared:
+        sentence += f" On the other labels, it disagrees with {sum(others)} of {len(others)}."
+    if before and not is_compared:
+        sentence += " The earlier version gave no score at all, so the two cannot be compared."
+    if after and not _list_differences(after):
+        sentence = "It gave no score to any answer. Those that are listed say why."
     return Comparison(job.outcome["before"], job.outcome["after"], sentence, share, gain, **lists)
 
 
@@ -123,6 +127,11 @@ def _select(results: Mapping[str, JobResult], version: str | None) -> _Verdicts:
         for one in results.values()
         if one.trace_id and one.content["version"] == version
     }
+
+
+def _list_differences(verdicts: _Verdicts) -> list[bool]:
+    """For each answer that got a score, return whether the score differs from the label."""
+    return [one["is_wrong"] for one in verdicts.values() if one["is_wrong"] is not None]
 
 
 def _classify(was_wrong: bool | None, is_wrong: bool | None) -> str | None:

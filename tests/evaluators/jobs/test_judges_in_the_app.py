@@ -103,6 +103,21 @@ def test_improving_says_so_when_there_is_no_gain_and_keeps_to_its_budget(start, 
     assert app.do("judges/q/published")["tuned_at"]
 
 
+def test_a_trial_says_which_version_gave_no_score_and_asks_for_no_labels(start):
+    app = start(lambda request: "Eh?" if "Mumble" in str(request) else travel.script(request))
+    app.send(range(12))
+    app.server.post_scores(build_labels(range(12)))
+    app.draft("Mumble.")
+    tried = app.run("try")
+    assert tried["sentence"] == "It gave no score to any answer. Those that are listed say why."
+    assert tried["comparison"]["unscored"]
+
+    app.do("judges/q/published")
+    app.draft("Check the date.")
+    sentence = app.run("try")["sentence"]
+    assert re.fullmatch(r"It disagrees with .* The earlier version gave no score at .*", sentence)
+
+
 @pytest.mark.long
 def test_a_job_outlasts_a_restart_and_pays_for_nothing_twice(db, tmp_path, model):
     calls, may_answer = [], threading.Event()
@@ -128,7 +143,7 @@ def test_a_job_outlasts_a_restart_and_pays_for_nothing_twice(db, tmp_path, model
     with in_process(config, db, tmp_path) as server:
         done = App(server).wait(job)
     assert (done["state"], len(calls)) == ("done", 24)  # four were under way
-    assert re.match(r"It disagrees with .* the other labels, it agrees with \d+", done["sentence"])
+    assert re.match(r"It disagrees with .* other labels, it disagrees with \d+", done["sentence"])
 
 
 @pytest.mark.long
