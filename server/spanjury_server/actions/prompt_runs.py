@@ -107,6 +107,8 @@ def _make_plan(context: Context, request: RunRequest) -> Plan:
         f"It runs {format_quantity(len(contenders), 'candidate')} on the "
         f"{format_quantity(len(found), 'row')} of {dataset}, and scores {total:,} answers."
     )
+    if not request.dataset:
+        summary += " The rows are the past week's real requests that failed any score or label."
     return Plan(settings, total, spend, summary)
 
 

@@ -55,12 +55,15 @@ def describe_ruling(
                 f"{rollout.metric}. {change}"
             )
         case Finding.COSTLIER:
-            return (
-                f"{new} is no worse than {old} on {rollout.metric}, but its {ruling.guardrail} is "
-                f"over {TOLERATED_RISE:.0%} higher. {change}"
-            )
+            gain = _describe_gain(rollout, ruling, decision, margin)
+            return f"{gain} {_describe_rise(rollout, ruling, result)} {change}"
         case Finding.NO_WORSE:
-            return _describe_no_worse(rollout, ruling, result, margin, change)
+            gain = _describe_gain(rollout, ruling, decision, margin)
+            return gain + "".join(
+                f" Its {name} is higher, but not clearly by more than {TOLERATED_RISE:.0%}."
+                for name in ("latency", "cost")
+                if new in result.guardrails[name].worse
+            )
 
 
 def describe_no_production(production: Production) -> str:
@@ -94,19 +97,24 @@ def _describe_change(ruling: Ruling, decision: Decision) -> str:
     return f"The change in {sentences.name_metric(decision)} is {amount}{basis}."
 
 
-def _describe_no_worse(
-    rollout: Rollout, ruling: Ruling, result: Experiment, margin: str, change: str
-) -> str:
-    assert ruling.gap
-    gain = ruling.gap.reverse() if rollout.better == "lower" else ruling.gap
-    old, new = rollout.old, rollout.new
+def _describe_gain(rollout: Rollout, ruling: Ruling, decision: Decision, margin: str) -> str:
+    """Describe the metric of a version that is shown to be no worse."""
+    old, gap = rollout.old, decision.comparison.differences[rollout.new]
+    gain = gap.reverse() if rollout.better == "lower" else gap
     found = f"better than {old}" if gain.low > 0 else f"no worse than {old}, within {margin}"
-    risen = [name for name in ("latency", "cost") if new in result.guardrails[name].worse]
-    accepted = (
-        f" Its {name} is higher, but not clearly by more than {TOLERATED_RISE:.0%}."
-        for name in risen
+    change = _describe_change(ruling._replace(gap=gap, guardrail=None), decision)
+    return f"{rollout.new} is {found}. {change}"
+
+
+def _describe_rise(rollout: Rollout, ruling: Ruling, result: Experiment) -> str:
+    assert ruling.gap
+    assert ruling.guardrail
+    earlier = result.guardrails[ruling.guardrail].variants[rollout.old].mean
+    amount = f"{ruling.gap.mean / earlier:,.0%} higher" if earlier else "higher"
+    return (
+        f"But its {ruling.guardrail} is {amount}, and only a person can accept a rise of over "
+        f"{TOLERATED_RISE:.0%}."
     )
-    return f"{new} is {found}. {change}{''.join(accepted)}"
 
 
 def _describe_too_few(rollout: Rollout, decision: Decision) -> str:

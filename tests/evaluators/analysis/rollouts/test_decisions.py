@@ -111,7 +111,8 @@ def test_latency_that_is_over_a_tenth_worse_leaves_it_to_a_person(roll_out, seco
     if state == "running":
         rollout = server.get(f"rollouts/{EXPERIMENT}")
         assert (rollout["is_waiting"], rollout["needs_approval"]) == (True, True)
-        assert "its latency is over 10% higher" in rollout["sentence"]
+        assert "v2 is better than v1. The change in clean is 30.0 points" in rollout["sentence"]
+        assert "But its latency is 100% higher, and only a person can" in rollout["sentence"]
         assert change(server, state="promoted").json()["sentence"] == "Promoted by hand."
         assert decide(server)[:2] == ("promoted", 2)
 
