@@ -35,11 +35,11 @@ def test_sign_in_label_under_the_keys_name_and_sign_out(browser, serve):
         expect(page.get_by_text("Because.").first).to_be_visible()
         cookies = context.cookies()
         context.clear_cookies()
-        page.keyboard.press("1")
+        page.keyboard.type("1\n")
         expect(page.locator("#problem")).to_contain_text("Sign in again in another tab")
         context.add_cookies(cookies)
         with page.expect_response("**/api/v1/scores"):
-            page.keyboard.press("1")
+            page.keyboard.type("1\n")
         [label] = context.request.get(f"/api/v1/traces/{trace_id(1)}").json()["scores"]
         assert (label["source"], label["author"]) == ("human", "ana/Bo")
         page.goto("/traces")

@@ -21,6 +21,15 @@ FAIL_NEXT_SAVE = """() => {
   };
 }"""
 
+PRESS_AS_THE_NEXT_APPEARS = """() => {
+  const item = document.getElementById("item");
+  new MutationObserver((_, observer) => {
+    if (!item.firstElementChild) return;
+    observer.disconnect();
+    item.dispatchEvent(new KeyboardEvent("keydown", { key: "1", bubbles: true }));
+  }).observe(item, { childList: true });
+}"""
+
 
 @pytest.fixture
 def labelling(page):
@@ -98,7 +107,7 @@ def test_skip_undo_and_a_failed_save(page, labelling, shop):
     page.keyboard.type("worth keeping")
     page.keyboard.press("Escape")
     page.evaluate(FAIL_NEXT_SAVE)
-    page.keyboard.press("1")
+    page.keyboard.type("1\n")
     expect(page.locator("#problem")).to_contain_text("Not saved")
 
     press(page, "1")
@@ -124,6 +133,13 @@ def test_no_slip_of_the_hand_labels_an_unseen_answer_or_loses_text(page, labelli
     third = page.locator(f"{ITEM}:not([data-id='{second}'])").get_attribute("data-id")
     assert (labels(shop, second), labels(shop, third)) == ([(1, None, None)], [])
     expect(page.locator("#needed")).to_contain_text(re.compile(r"\d+ more labels until the corr"))
+
+    page.wait_for_timeout(500)
+    page.evaluate(PRESS_AS_THE_NEXT_APPEARS)
+    page.keyboard.press("1")
+    expect(page.locator("#problem")).to_contain_text("before you could have read this answer")
+    fourth = page.locator(ITEM).get_attribute("data-id")
+    assert (labels(shop, third), labels(shop, fourth)) == ([(1, None, None)], [])
 
 
 def test_write_and_edit_notes_on_a_trace_and_on_a_span(page, labelling, shop):

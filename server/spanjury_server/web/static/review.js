@@ -6,7 +6,7 @@ import { askName, author, identify, saveWithNote, withdraw } from "./reviewer.js
 import { listenToTyping } from "./typing.js";
 import { prefix, visit } from "./requests.js";
 
-// A click that comes this soon after an item appears was meant for the one before.
+// A click or a lone key that comes this soon after an item appears was meant for the one before.
 const SEEN_MS = 400;
 const MOST_UNDONE = 200;
 const element = (id) => document.getElementById(id);
@@ -147,10 +147,13 @@ element("typed-score")?.addEventListener("submit", (event) => {
 
 listenToTyping({
   onText: (digits) => queue.items[0] && edit(commentOf(queue.items[0]), digits),
-  onNumber: (digits) =>
+  onNumber: (digits, typedAt, isEntered) =>
     act(() => {
       const isPoint = labelling.querySelector(`[data-score="${CSS.escape(digits)}"], #typed-score`);
       if (!isPoint) throw new Error(`${digits} is not on the scale, which is ${scale}. Nothing was labelled.`);
+      if (typedAt < shownAt + (isEntered ? 0 : SEEN_MS)) {
+        throw new Error(`You typed ${digits} before you could have read this answer, so it is not labelled yet.`);
+      }
       return score(Number(digits));
     }),
 });

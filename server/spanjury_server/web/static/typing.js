@@ -2,8 +2,10 @@
 // only once the typing has paused, or Enter is pressed: "10" is one score, and "2 errors" a comment.
 const PAUSE_MS = 400;
 
+// `onNumber` also gets the time of the first digit, and whether Enter ended the number.
 export function listenToTyping({ onNumber, onText }) {
   let digits = "";
+  let typedAt;
   let timer;
 
   function take() {
@@ -22,12 +24,13 @@ export function listenToTyping({ onNumber, onText }) {
     if (digit && !target.matches("input")) {
       event.preventDefault();
       if (event.repeat) return;
+      if (!digits) typedAt = event.timeStamp;
       digits = take() + digit;
-      timer = setTimeout(() => onNumber(take()), PAUSE_MS);
+      timer = setTimeout(() => onNumber(take(), typedAt, false), PAUSE_MS);
     } else if (digits && ["Enter", "Backspace", "Escape"].includes(key)) {
       event.preventDefault();
       const typed = take();
-      if (key === "Enter") onNumber(typed);
+      if (key === "Enter") onNumber(typed, typedAt, true);
     } else if (/^(\p{L}|["(]|Dead|Process)$/u.test(key) || (digits && key.length === 1)) {
       event.stopPropagation();
       onText(take()); // it moves the focus, so the key itself goes into the field
