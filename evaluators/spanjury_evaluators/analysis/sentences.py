@@ -161,7 +161,9 @@ def _note_worse(name: str, guardrail: Guardrail, control: str) -> Iterator[str]:
         worse, other = (group, control) if gap.mean > 0 else (control, group)
         if worse in guardrail.worse and not gap.low <= 0 <= gap.high:
             amount = format_gap(name, name == "error_rate", gap if gap.mean > 0 else gap.reverse())
-            yield f"{worse} is worse than {other} on {name}, by {amount}."
+            base = name != "error_rate" and guardrail.variants[other].mean
+            share = f" That is {abs(gap.mean) / base:,.0%} more." if base else ""
+            yield f"{worse} is worse than {other} on {name}, by {amount}.{share}"
 
 
 def _name_lack(metric: Metric, group: str) -> str:

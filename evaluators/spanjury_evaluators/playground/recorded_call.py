@@ -91,7 +91,7 @@ def read_call(span: Span) -> RecordedCall:
         (span.truncated, "Some of its text was cut to fit a limit."),
         (any(marker in span.input for marker in _MARKERS), "Some of its text was redacted."),
         (uses_tools and "tools" not in parameters, "Its tools' definitions were not recorded."),
-        (not parameters, "No parameter, such as a temperature, was recorded."),
+        (not parameters, "It records no temperature or other parameter, so the defaults apply."),
     ]:
         gaps += [sentence] if is_gap else []
     model = span.request_model or span.model

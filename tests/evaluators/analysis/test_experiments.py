@@ -184,6 +184,7 @@ def test_guardrails_come_from_all_traffic_and_can_be_the_metric(serve_spans):
     }
     assert (result["winner"], [rails[m]["worse"] for m in rails]) == ("b", [["b"], ["b"], []])
     assert result["notes"][1].startswith("b is worse than a on latency, by 1.500 s (95% interval")
+    assert result["notes"][1].endswith("That is 150% more.")
     assert server.get("experiments/p", metric="latency")["winner"] == "a"
     assert server.get("experiments/p", metric="latency", better="higher")["winner"] == "b"
     assert server.get("experiments/p", metric="cost")["verdict"] == "undecided"
