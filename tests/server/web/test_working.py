@@ -255,7 +255,7 @@ def test_upload_edit_download_and_delete_a_dataset(page, shop, problems):
     page.locator("#delete").get_by_role("button", name="Delete").click()
     page.wait_for_url("/datasets")
     assert shop.request("datasets/cases/rows").status_code == 404
-    page.get_by_role("link", name="right", exact=True).click()
+    page.get_by_role("row").filter(has_text="scored by right").locator("[data-main]").click()
     for cases in (".case:not(.failing)", ".case.failing"):
         expect(page.locator(cases, has_text=scene.HOSTILE_TEXT)).to_have_count(3)
 
