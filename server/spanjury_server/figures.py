@@ -107,6 +107,14 @@ def format_signed(value: float) -> str:
     return ("−" if value < 0 else "+") + format_estimate(abs(value), is_rate=False)
 
 
+def describe_unpriced(model: str) -> str:
+    return (
+        f"{model} has no known price, so a budget in dollars counts it as one of the dearest "
+        "models, and may let the judge score far fewer traces than its share. Give it a price "
+        "under `prices` in spanjury.yaml; for a local model, that is {input: 0, output: 0}."
+    )
+
+
 def describe_undecided(traces: int) -> str:
     counted = format_quantity(traces, "older trace")
     return f"The filters leave out {counted} whose environment and tools are unknown."

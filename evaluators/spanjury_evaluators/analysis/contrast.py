@@ -95,7 +95,8 @@ def _describe_findings(found: int, tested: int) -> str:
         )
     if not found:
         return (
-            f"Nothing sets the failing traces apart, among the {tested:,} values that were tested."
+            f"Nothing sets the failing traces apart with confidence (values tested: {tested:,}). "
+            "The cause may have no tag, or may take more scored traffic to show."
         )
     return (
         f"Failures are confidently more common with {found:,} of the {tested:,} values that were "

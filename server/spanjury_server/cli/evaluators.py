@@ -4,6 +4,7 @@ from spanjury._client import get
 from spanjury_server.cli import output
 from spanjury_server.cli.options import DEFAULT_URL, AsJson, Since, Url
 from spanjury_server.cli.output import Json, say
+from spanjury_server.figures import describe_unpriced
 
 _COUNTS = ("matched", "sampled", "passed", "failed", "scored", "skipped", "errored", "waiting")
 
@@ -48,6 +49,9 @@ def _list_notes(item: Json) -> list[str | None]:
         else None,
         f"To stay within its budget, it now draws {item['current_rate']:.2%}."
         if is_throttled
+        else None,
+        describe_unpriced("Its model")
+        if is_throttled and item["spent_today"] and item["spent_today"]["usd"] is None
         else None,
         item["spent"]
         and f"Today: {output.describe_spending(item['spent_today'])}. "

@@ -24,8 +24,13 @@ log = logging.getLogger(__name__)
 
 def create_checker(db: Database, evaluators: LiveEvaluators, config: Config) -> Checker:
     configured = evaluators.describe_scores(config.review.rates)
-    paused = statuses.merge_statuses(db, evaluators).paused
-    return Checker(db, configured, config.environments, paused)
+    status = statuses.merge_statuses(db, evaluators)
+    slowed = {
+        name
+        for name, one in evaluators.by_name.items()
+        if status.rates.get(name, 1) < one.config.rate
+    }
+    return Checker(db, configured, config.environments, status.paused, slowed)
 
 
 class RolloutMonitor:

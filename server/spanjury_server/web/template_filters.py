@@ -81,6 +81,7 @@ TEMPLATE_FILTERS: dict[str, Callable[..., object]] = {
     "estimate": dash_if_unknown(figures.format_estimate),
     "score": dash_if_unknown(figures.format_score),
     "estimate_name": figures.name_estimate,
+    "unpriced": figures.describe_unpriced,
     "period": figures.format_period,
     "at_least": figures.mark_lower_bound,
     "undecided": figures.describe_undecided,

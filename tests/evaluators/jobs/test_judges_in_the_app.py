@@ -118,6 +118,18 @@ def test_a_trial_says_which_version_gave_no_score_and_asks_for_no_labels(start):
     assert re.fullmatch(r"It disagrees with .* The earlier version gave no score at .*", sentence)
 
 
+@pytest.mark.parametrize(("priced", "is_warned"), [("small", False), ("other", True)])
+def test_publishing_warns_of_a_tried_model_that_has_no_price(start, priced, is_warned):
+    app = start(travel.script, travel.CONFIG.replace("{small:", f"{{{priced}:"))
+    app.send(range(6))
+    app.server.post_scores(build_labels(range(6)))
+    app.draft("Check the date.")
+    app.run("try")
+    eventually(lambda: app.get("connections")["items"][0]["spent_today"]["calls"])
+    page = requests.get(f"{app.server.url}/draft?name=q", timeout=60).text
+    assert ("has no known price" in page) == is_warned
+
+
 @pytest.mark.long
 def test_a_job_outlasts_a_restart_and_pays_for_nothing_twice(db, tmp_path, model):
     calls, may_answer = [], threading.Event()

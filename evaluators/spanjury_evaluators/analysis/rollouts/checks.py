@@ -1,6 +1,6 @@
 """The check of a running rollout: what its traffic shows so far, and that in a sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ class Checker:
     environments: EnvironmentSettings
     # For each judge, why it has paused, or None.
     paused: Mapping[str, str | None]
+    # The judges whose budgets hold them below their rates.
+    slowed: Set[str]
 
     def check(self, rollout: Rollout) -> Check:
         # The bound spares a scan of older traffic, and allows for clocks that are behind.
@@ -45,13 +47,14 @@ class Checker:
         result, decision = experiments.analyse_phase(
             variants, to_settings(rollout), self.configured
         )
-        pause = self.paused.get(rollout.metric.removesuffix(PASS_RATE))
+        pause = self.paused.get(evaluator := rollout.metric.removesuffix(PASS_RATE))
         ruling = rule_on_rollout(
             decision, result.guardrails, result.assigned, rollout.new, rollout.margin, bool(pause)
         )
         if result.assigned:
             seconds = phases.join_traffic(filter_, variants.assigned).seconds
             sentence = sentences.describe_ruling(rollout, ruling, result, decision, seconds, pause)
+            sentence += sentences.describe_sampling(ruling, decision, evaluator in self.slowed)
         else:
             sentence = self._explain_no_units(rollout, production)
         return Check(result.note_production(production), ruling, sentence)

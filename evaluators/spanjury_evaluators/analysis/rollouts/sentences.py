@@ -9,6 +9,9 @@ from spanjury_evaluators.statistics.means import ENOUGH_UNITS, Sums
 from spanjury_evaluators.statistics.sequential import ALPHA, count_more_units
 from spanjury_storage.catalog.rollouts import Rollout
 
+# Uneven weights are named once the scores are worth less than this share of their users.
+_LEAST_EFFECTIVE = 0.2
+
 
 def describe_ruling(
     rollout: Rollout,
@@ -64,6 +67,21 @@ def describe_ruling(
                 for name in ("latency", "cost")
                 if new in result.guardrails[name].worse
             )
+
+
+def describe_sampling(ruling: Ruling, decision: Decision, is_slowed: bool) -> str:
+    """Return a further sentence if a rollout is held up by how its judge has sampled."""
+    if ruling.finding not in (Finding.TOO_FEW, Finding.LABELS_NEEDED, Finding.OPEN):
+        return ""
+    if is_slowed:
+        return " The judge is slowed by its budget; `spanjury evaluators` says more."
+    arms = decision.metric.sums.values() if decision.metric.is_judged else ()
+    if any(arm.ww and arm.effective_n < _LEAST_EFFECTIVE * arm.units for arm in arms):
+        return (
+            " A few scores carry most of the weight, since the judge drew few traces for a time. "
+            "If its budget is now enough, a new rollout will be decided far sooner."
+        )
+    return ""
 
 
 def describe_no_production(production: Production) -> str:

@@ -3,9 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import requests
 
 from benchmarks.rollout_simulation import simulate
 from spanjury_evaluators.analysis.rollouts import endings
+from spanjury_evaluators.llm.usage import Usage
 from spanjury_server.runtime.rollout_monitor import create_checker
 from spanjury_storage.catalog import prompts, rollouts
 from tests.evaluators.analysis.rollouts.traffic import (
@@ -142,6 +144,29 @@ def test_a_version_that_a_judge_prefers_is_decided_by_labels(roll_out, people_pa
     score(server, new[:100], lambda n: n < people_pass, source="human", random=True)
     found = decide(server)
     assert (found[0], found[2].endswith("as corrected by people's labels.")) == (state, True)
+
+
+def test_it_says_when_a_few_scores_carry_most_of_the_weight(roll_out):
+    server = roll_out(metric="q", better="higher")
+    spans = arm("v1", 120) + arm("v2", 120)
+    send(server, spans)
+    score(server, spans[1:], lambda n: n % 2, source="judge")
+    assert "of the weight" not in decide(server)[2]
+    score(server, spans[:1], lambda n: 1, source="judge", probability=0.001)
+    assert "A few scores carry most of the weight" in decide(server)[2]
+
+
+def test_an_unpriced_judge_that_its_budget_slows_is_explained(roll_out, model):
+    url = model(lambda request: '{"critique": "Fine.", "score": 1}')
+    judge = f"{{model: local, rubric: r, base_url: '{url}'}}"
+    config = f"evaluators: [{{name: q, judge: {judge}, budget: {{usd_per_day: 0.5}}}}]"
+    server = roll_out(config, metric="q")
+    send(server, arm("v1", 90) + arm("v2", 90))
+    server.services.evaluators.budgets["q"].reserve([Usage(50_000, 0)])  # at any time of day
+    assert decide(server)[2].endswith("is slowed by its budget; `spanjury evaluators` says more.")
+    listed = " ".join(spanjury("evaluators", "--url", server.url).printed.split())
+    page = requests.get(f"{server.url}/evaluators", timeout=60).text
+    assert all("Its model has no known price" in text for text in (listed, page))
 
 
 def test_a_rollout_that_has_ended_asks_for_no_labels(roll_out):
