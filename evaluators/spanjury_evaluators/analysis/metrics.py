@@ -187,7 +187,8 @@ def build_traffic_metric(name: str, measured: Mapping[str, MeasureSums]) -> Metr
     """Build a metric per trace: errors as a rate, latency in seconds, or cost in USD."""
     is_rate = name == "error_rate"
     typical = sum(m.a for m in measured.values()) / (sum(m.b for m in measured.values()) or 1)
-    step = 1 if is_rate else typical or 1
+    # A free model's cost does not vary, but a variance must stay above 0.
+    step = 1 if is_rate else typical or 1e-9
     sums = {group: Sums(*m[1:], step=step) for group, m in measured.items()}
     shown = {
         group: estimates.estimate_from_sums(sums[group], m.n, is_rate, ScoreType(0, math.inf))

@@ -94,7 +94,10 @@ def describe_no_production(production: Production) -> str:
 def describe_no_units(rollout: Rollout, traces: int) -> str:
     where = f" from {rollout.environment}" if rollout.environment else ""
     if not traces:
-        return f"No traffic{where} has used the prompt since the rollout began."
+        return (
+            f"No traffic{where} has used the prompt since the rollout began, unless in the last "
+            "few seconds: a trace takes that long to be counted."
+        )
     return (
         f"Nobody has joined, though the prompt is in {traces:,} of the traces{where} since. "
         f"A request can join only if it asks for the label {rollout.label} and has a `unit` or a "

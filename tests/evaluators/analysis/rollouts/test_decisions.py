@@ -146,6 +146,14 @@ def test_a_version_that_a_judge_prefers_is_decided_by_labels(roll_out, people_pa
     assert (found[0], found[2].endswith("as corrected by people's labels.")) == (state, True)
 
 
+def test_a_free_model_costs_nothing_and_is_promoted(roll_out):
+    server = roll_out(f"{CONFIG}\nprices: {{test-model: {{input: 0, output: 0}}}}")
+    send(server, arm("v1", 200, 60) + arm("v2", 200))
+    assert decide(server)[0] == "promoted"
+    cost = server.get(f"rollouts/{EXPERIMENT}")["figures"]["guardrails"]["cost"]["variants"]["v2"]
+    assert (cost["mean"], cost["high"]) == (0, pytest.approx(0, abs=1e-9))
+
+
 def test_it_says_when_a_few_scores_carry_most_of_the_weight(roll_out):
     server = roll_out(metric="q", better="higher")
     spans = arm("v1", 120) + arm("v2", 120)
@@ -227,7 +235,7 @@ def _drop_answer(span):
 
 def test_with_nobody_in_it_a_rollout_says_why(roll_out):
     server = roll_out()
-    assert decide(server)[2] == "No traffic has used the prompt since the rollout began."
+    assert decide(server)[2].startswith("No traffic has used the prompt since the rollout began")
     send(server, arm(None, 30))
     assert "the prompt is in 30 of the traces" in (sentence := decide(server)[2])
     assert "`unit`" in sentence
