@@ -89,7 +89,7 @@ def report_health(db: Database, evaluators: LiveEvaluators, since: int | None) -
             "retrying": name in merged.retrying,
             "no_traces": not matched,
             "only_errors": "errored" in last and not any(counts[: _OUTCOMES.index("skipped")]),
-            "slowed": rate < evaluator.config.rate,
+            "slowed": merged.is_slowed(evaluator.config),
             "running": True,
         }
         is_judge = evaluator.source == "judge"

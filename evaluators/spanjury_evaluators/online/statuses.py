@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from spanjury_evaluators.config import EvaluatorConfig
 from spanjury_evaluators.online.live_evaluators import LiveEvaluators
 from spanjury_evaluators.sample import make_storable
 from spanjury_storage.database import Database
@@ -21,6 +22,10 @@ class EvaluatorStatus(NamedTuple):
     # The names of those whose calls are failing for now, and of those with no budget left today.
     retrying: Sequence[str] = ()
     out_of_budget: Sequence[str] = ()
+
+    def is_slowed(self, config: EvaluatorConfig) -> bool:
+        """Whether a budget holds the evaluator below its rate."""
+        return self.rates.get(config.name, config.rate) < config.rate
 
 
 def publish_status(db: Database, evaluators: LiveEvaluators) -> None:

@@ -25,11 +25,7 @@ log = logging.getLogger(__name__)
 def create_checker(db: Database, evaluators: LiveEvaluators, config: Config) -> Checker:
     configured = evaluators.describe_scores(config.review.rates)
     status = statuses.merge_statuses(db, evaluators)
-    slowed = {
-        name
-        for name, one in evaluators.by_name.items()
-        if status.rates.get(name, 1) < one.config.rate
-    }
+    slowed = {name for name, one in evaluators.by_name.items() if status.is_slowed(one.config)}
     return Checker(db, configured, config.environments, status.paused, slowed)
 
 
