@@ -235,7 +235,10 @@ def _drop_answer(span):
 
 def test_with_nobody_in_it_a_rollout_says_why(roll_out):
     server = roll_out()
-    assert decide(server)[2].startswith("No traffic has used the prompt since the rollout began")
+    assert decide(server)[2] == (
+        "No traffic has used the prompt since the rollout began, unless in the last few seconds: "
+        "a trace takes that long to be counted."
+    )
     send(server, arm(None, 30))
     assert "the prompt is in 30 of the traces" in (sentence := decide(server)[2])
     assert "`unit`" in sentence
