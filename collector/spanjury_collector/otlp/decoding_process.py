@@ -24,7 +24,7 @@ from spanjury_storage.model.records import Span
 _BODY_SIZES = range(64 * 2**10, 16 * 2**20)
 # The server is busy when this much arrives within the window: about 2,000 spans a second.
 BUSY_BYTES, _WINDOW_SECONDS = 16 * 2**20, 5
-# How long the process outlasts the load, and how long it is done without after a failure.
+# The process ends this long after the load does. After a failure, a restart waits as long.
 REST_SECONDS = 60
 _ANSWER_SECONDS = 10
 _POLL_SECONDS = 0.1
@@ -43,7 +43,7 @@ class DecodingProcess:
         self._window_end = self._busy_at = self._may_start_at = clock()
         self._bytes = 0
         self._child: _Child | None = None
-        self._supervisor = threading.Thread()
+        self._supervisor = threading.Thread()  # never started, so it reads as not running
         self._closed = threading.Event()
 
     def decode(
@@ -137,7 +137,7 @@ class _Child:
             raise TimeoutError(f"It gave no answer in {_ANSWER_SECONDS} s")
 
     def close(self) -> None:
-        """The pipe closes with this object, since a thread may still be reading from it."""
+        """End the process. A thread may still be reading the pipe, so that is closed when freed."""
         self._process.kill()
         self._process.wait()
 

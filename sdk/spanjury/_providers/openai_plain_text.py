@@ -1,4 +1,4 @@
-"""The adapters for OpenAI's embeddings and legacy completions, which take plain text."""
+"""The adapters for OpenAI's `/embeddings` and `/completions` endpoints, which take plain text."""
 
 from typing import Any
 
